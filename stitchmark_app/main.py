@@ -1,0 +1,47 @@
+"""The `stitchmark` command: parse, dispatch, and turn errors into exit code 2."""
+
+import argparse
+import os
+import sys
+
+from absl import app, logging
+from absl.flags import argparse_flags
+
+from stitchmark.errors import StitchmarkError
+from stitchmark_app.output import ERROR
+
+COMMANDS: list = []
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse_flags.ArgumentParser(
+        prog="stitchmark",
+        description="Prove that your models and images are yours.",
+        epilog="Exit code 0: done, or found everywhere. 1: not found, not verified. 2: an error.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser)
+    for command in COMMANDS:
+        command.register(commands)
+    return parser.parse_args(argv[1:])
+
+
+def dispatch(args: argparse.Namespace) -> int:
+    try:
+        return int(args.run(args))
+    except (StitchmarkError, OSError) as error:
+        print(f"stitchmark: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("stitchmark: interrupted", file=sys.stderr)
+    except Exception:
+        # Python's own exit code for a crash is 1, which a script would read as "not found".
+        logging.exception("Unexpected failure")
+    return ERROR
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    app.run(dispatch, flags_parser=parse)
+
+
+if __name__ == "__main__":
+    main()
