@@ -1,0 +1,25 @@
+"""Build a network once, however many threads ask for it."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import tensorflow as tf
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BUILDING = threading.RLock()
+
+
+def once(build: Callable[P, T]) -> Callable[P, T]:
+    """Like `functools.cache`, but safe when the first calls race, or come from inside a `tf.function`."""
+    cached: Callable[..., T] = functools.cache(build)
+
+    @functools.wraps(build)
+    def shared(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _BUILDING, tf.init_scope():
+            return cached(*args, **kwargs)
+
+    return shared
