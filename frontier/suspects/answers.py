@@ -1,0 +1,107 @@
+"""Read checked rows as labels."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from frontier.suspects.endpoint import ColumnKind
+from frontier.suspects.quoting import quote
+from stitchmark.errors import SuspectError
+
+PROBES = 8
+_MAX_LABEL = 2**31
+_WAY_OUT = "Wrap the suspect in a function that returns integer labels, or one float score for each class."
+
+
+def read_rows(rows: np.ndarray) -> np.ndarray:
+    """Labels, except that a single column of floats is left for a `ColumnReader`."""
+    kind = rows.dtype.kind
+    if rows.shape[1] > 1:
+        one_hot = kind in "biu" and (((rows == 0) | (rows == 1)).all() and (rows.sum(axis=1) == 1).all())
+        quantised = kind in "iu" and rows.dtype.itemsize == 1
+        if kind != "f" and not one_hot and not quantised:
+            raise SuspectError(
+                f"The suspect answered with {rows.shape[1]} {rows.dtype.name} values an image, which could "
+                f"be a list of its best labels rather than scores. {_WAY_OUT}"
+            )
+        return rows.argmax(axis=1).astype(np.int64)
+    column = rows[:, 0]
+    if kind == "f":
+        return column.astype(np.float64)
+    if kind == "U":
+        if (column == "").any():
+            raise SuspectError("The suspect answered with an empty name, which is no class.")
+        return column
+    return _indices(column)
+
+
+def _indices(column: np.ndarray) -> np.ndarray:
+    wrong = column[(column < 0) | (column >= _MAX_LABEL)] if column.dtype.kind != "b" else column[:0]
+    if wrong.size:
+        raise SuspectError(
+            f"A class index must be in 0..2^31. Received {quote(wrong[0])}, which may be a score or a "
+            f"refusal to answer. {_WAY_OUT}"
+        )
+    return column.astype(np.int64)
+
+
+class ColumnReader:
+    """Reads one float an image, which may be a label, a probability or a logit.
+
+    0.3 is class 0 as a probability and class 1 as a logit; 3.0 is class 3 as a label and class 1
+    as a logit. So the meaning belongs to the suspect and not to a batch: it is settled when the
+    first such value comes, with the help of fixed probe images, and is never changed silently.
+    """
+
+    def __init__(self, kind: ColumnKind | None = None) -> None:
+        self._settled = kind
+        self._known = kind is not None
+        self._seen = 0
+        self._fraction = False
+        self._outside_unit = False
+
+    def read(self, values: np.ndarray, probe: Callable[[], np.ndarray]) -> np.ndarray:
+        """Labels for `values`. `probe` gives the suspect's values for `PROBES` fixed images."""
+        if not self._known:
+            self._observe(values)
+            if self._settled is None:
+                self._settle(values, probe)
+            elif self._evident() != self._settled:
+                raise SuspectError(
+                    f"The suspect gives one number an image. Its earlier answers were read as a "
+                    f"{self._settled}, but the latest ones, {values.min():g} to {values.max():g}, rule "
+                    f"that out. {_WAY_OUT}"
+                )
+        kind = self._settled or self._evident()
+        if kind == "label":
+            return _indices(values)
+        return (values > (0.5 if kind == "probability" else 0)).astype(np.int64)
+
+    def _settle(self, values: np.ndarray, probe: Callable[[], np.ndarray]) -> None:
+        small = ((values > 0) & (values <= 0.5)).any()
+        whole = ((values == np.rint(values)) & (values != 0) & (values != 1)).any()
+        if not (small or whole):
+            return
+        # Logits near the frontier often all lie in 0..1, but they are hardly ever all whole.
+        if self._evident() == "probability" or (self._evident() == "label" and self._seen < PROBES):
+            self._observe(probe())
+        self._settled = self._evident()
+
+    def _observe(self, values: np.ndarray) -> None:
+        self._seen += len(values)
+        self._fraction |= bool((values != np.rint(values)).any())
+        # A float32 mean of probabilities can overshoot 1 by a rounding error.
+        self._outside_unit |= bool(((values < -1e-6) | (values > 1 + 1e-6)).any())
+
+    def _evident(self) -> ColumnKind:
+        if not self._fraction:
+            return "label"
+        return "logit" if self._outside_unit else "probability"
+
+
+def probe_points(shape: tuple[int, ...]) -> np.ndarray:
+    """Points in 0..1, far apart and far from any data, so that a logit leaves 0..1 on one of them."""
+    noise = np.random.default_rng(0).integers(0, 2, (PROBES // 2 - 2, *shape))
+    halves = (np.arange(noise[0].size) < noise[0].size / 2).reshape(shape)
+    points = np.stack([np.zeros(shape), halves, *noise])
+    return np.concatenate([points, 1 - points])

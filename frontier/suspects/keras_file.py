@@ -1,0 +1,92 @@
+"""Load a `.keras` file that somebody else wrote."""
+
+import json
+import os
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from frontier.suspects.quoting import quote
+from stitchmark.errors import InputError
+
+MAX_CONFIG_BYTES = 64 * 2**20
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_UNSAFE_CLASSES = {
+    "__lambda__": "a Lambda layer with Python code",
+    "TFSMLayer": "a TFSMLayer, which loads a SavedModel from elsewhere",
+    "TorchModuleWrapper": "a pickled PyTorch module",
+}
+# Safe mode lets a file call any public Keras function that is not on a short list of Keras's own.
+# Names under keras.src are safe: Keras resolves those to layers and the like only.
+_MODELLING_API = re.compile(
+    r"keras\.(\w+|models\.(Model|Sequential)|applications\.\w+\.preprocess_input|(src|layers|ops|activations"
+    r"|initializers|regularizers|constraints|losses|metrics|optimizers|random|quantizers|dtype_policies"
+    r"|mixed_precision)\..+)"
+)
+_IF_TRUSTED = "If you trust the file, load it yourself in Python and pass the model."
+
+
+def load_keras(path: str | os.PathLike[str], compile: bool = False) -> keras.Model:
+    """Load a `.keras` file without running code from it or letting it read other files.
+
+    Raises:
+        InputError: The file is missing, damaged, unsafe or not a `.keras` file.
+    """
+    path = Path(path)
+    _check_archive(path)
+    try:
+        # An absolute path cannot be taken for an address to download from.
+        model = keras.saving.load_model(path.absolute(), compile=compile, safe_mode=True)
+    except Exception as error:
+        # Keras wraps the cause once for each enclosing layer, with that layer's whole configuration.
+        cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object config")[0]
+        raise InputError(
+            f"{path} does not load in Keras's safe mode: {quote(cause)} {_IF_TRUSTED}"
+        ) from error
+    if not isinstance(model, keras.Model):
+        raise InputError(f"{path} must hold a Keras model. Received: {type(model).__name__}.")
+    return model
+
+
+def _check_archive(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give the path of a `.keras` file.")
+    try:
+        with path.open("rb") as file:
+            is_hdf5 = file.read(len(_HDF5_MAGIC)) == _HDF5_MAGIC
+        if not is_hdf5:
+            with zipfile.ZipFile(path) as archive, archive.open("config.json") as member:
+                config = member.read(MAX_CONFIG_BYTES + 1)
+            if len(config) > MAX_CONFIG_BYTES:
+                raise ValueError("its configuration is larger than 64 MiB")
+            dangers: list[str | None] = []
+            json.loads(config, object_hook=lambda entry: dangers.append(_danger(entry)) or entry)  # type: ignore[func-returns-value]
+    except Exception as error:
+        raise InputError(f"{path} is not a readable `.keras` file: {quote(error)}.") from error
+    if is_hdf5:
+        raise InputError(
+            f"{path} is in the legacy HDF5 format, for which Keras does not promise a safe mode. "
+            "If you trust the file, load it with Keras and save it as `.keras`."
+        )
+    if danger := next(filter(None, dangers), None):
+        raise InputError(f"{path} was not loaded, because it holds {danger}. {_IF_TRUSTED}")
+    if path.suffix != ".keras":
+        raise InputError(f"Keras loads only files whose name ends in `.keras`. Rename {path}.")
+
+
+def _danger(entry: dict[str, Any]) -> str | None:
+    """What is unsafe in one JSON object. This holds even where the program has turned safe mode off."""
+    if isinstance(entry.get("vocabulary"), str):
+        return "a layer that reads a vocabulary file from elsewhere"
+    name = entry.get("config") if entry.get("class_name") == "function" else entry.get("class_name")
+    if not isinstance(name, str):
+        return None
+    if unsafe := _UNSAFE_CLASSES.get(name.rpartition(".")[2]):
+        return unsafe
+    symbol = f"{entry.get('module')}.{name}"
+    if symbol.startswith("keras.") and not _MODELLING_API.fullmatch(symbol):
+        return f"a call to {quote(symbol)}, which is no part of a model"
+    return None
