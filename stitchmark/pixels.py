@@ -122,11 +122,15 @@ class Samples:
         mode += "A" if image.has_transparency_data else ""
         return cls.of(_copy_out(image if image.mode == mode else image.convert(mode)))
 
+    def squeezed(self) -> np.ndarray:
+        """`values` as encoders want them: H×W if there is one channel."""
+        return self.values[..., 0] if self.values.shape[2] == 1 else self.values
+
     def to_pil(self) -> PIL.Image.Image:
-        height, width, channels = self.values.shape
+        height, width = self.values.shape[:2]
         if self.colours == 4:
             return PIL.Image.frombytes("CMYK", (width, height), self.values.tobytes())
-        return PIL.Image.fromarray(self.values[..., 0] if channels == 1 else self.values)
+        return PIL.Image.fromarray(self.squeezed())
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -6,6 +6,8 @@ import re
 import cv2
 import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
+from PIL.ExifTags import IFD
+from PIL.Image import Exif
 
 from stitchmark.imagefile import exif
 from stitchmark.imagefile.codec import Codec
@@ -45,12 +47,22 @@ class Avif(Codec):
         return Samples.of(_swap_red_and_blue(np.atleast_3d(values)), 2**self._depth - 1)
 
     def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        tags, profile = self._info.get("exif", b""), self._info.get("icc_profile", b"")
+        tags, profile = self._stored_exif(), self._info.get("icc_profile", b"")
         coded_bytes = len(self._content) - len(tags) - len(profile) - len(self.xmp)
         quality = boosted(matching_quality(samples, coded_bytes, self._encode), boost, _FLOORS)
-        content = self._encode(samples, quality, exif.without_previews(tags), xmp, profile)
+        content = self._encode(samples, quality, exif.without_previews(tags, self.orientation), xmp, profile)
         colours = _PRIMARIES_AND_TRANSFER.search(self._content)
         return _PRIMARIES_AND_TRANSFER.sub(lambda _: colours[0], content, count=1) if colours else content
+
+    def _stored_exif(self) -> bytes:
+        """Pillow's copy will not do: to add the rotation, it rewrites the text as ASCII."""
+        if "exif" not in self._info:
+            return b""
+        _, kinds, blocks = cv2.imdecodeWithMetadata(
+            np.frombuffer(self._content, np.uint8), cv2.IMREAD_UNCHANGED
+        )
+        found = dict(zip(np.ravel(kinds), blocks, strict=True)).get(cv2.IMAGE_METADATA_EXIF)
+        return b"" if found is None else found.tobytes()
 
     def _encode(
         self, samples: Samples, quality: int, tags: bytes = b"", xmp: bytes = b"", profile: bytes = b""
@@ -63,7 +75,7 @@ class Avif(Codec):
                 quality=quality,
                 speed=_SPEED,
                 subsampling="4:0:0" if samples.colours == 1 else self._subsampling,
-                exif=_Verbatim(tags),
+                exif=_for_pillow(tags),
                 xmp=xmp,
                 icc_profile=profile,
             )
@@ -82,7 +94,13 @@ class Avif(Codec):
         ].tobytes()
 
 
-_Verbatim = bytes
+def _for_pillow(tags: bytes) -> Exif:
+    """Pillow writes an AVIF's EXIF anew, and spoils any text that is not ASCII unless it is given as bytes."""
+    parsed = Exif()
+    parsed.load(tags)
+    for directory in (parsed, parsed.get_ifd(IFD.Exif)) if IFD.Exif in parsed else (parsed,):
+        directory.update({tag: v.encode("latin-1") for tag, v in directory.items() if isinstance(v, str)})
+    return parsed
 
 
 def _swap_red_and_blue(values: np.ndarray) -> np.ndarray:

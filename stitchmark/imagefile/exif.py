@@ -6,6 +6,7 @@ Pillow's own `Exif` class is not used for writing: it guesses tags' types, and t
 import io
 import struct
 from collections.abc import Container
+from typing import Any
 
 from PIL import TiffTags
 from PIL.ExifTags import IFD, Base
@@ -35,10 +36,14 @@ def orientation(block: bytes) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def without_previews(block: bytes) -> bytes:
+def without_previews(block: bytes, orientation: int | None = None) -> bytes:
     """An EXIF block's first directory, without the prefix. The second directory is the thumbnail."""
     block = block.removeprefix(PREFIX)
-    return rebuild(block, Directory(prefix=block[:2])) if _first_directory(block) else b""
+    readable = bool(_first_directory(block))
+    tags = Directory(prefix=block[:2] if readable else b"II")
+    if orientation is not None and (readable or orientation != 1):
+        tags[Base.Orientation] = orientation
+    return rebuild(block, tags, skip=set(tags)) if readable or tags else b""
 
 
 def rebuild(source: bytes, tags: Directory, skip: Container[int] = ()) -> bytes:
@@ -78,11 +83,10 @@ def _copy(source: bytes, old: Directory, new: Directory, out: bytearray, skip: C
             child = Directory(prefix=new.prefix, group=tag)
             value, kind = _copy(source, load(source, value, tag), child, out, ()), TiffTags.LONG
         elif tag in _CLEANERS:
-            # The bytes as stored: IPTC is often declared as an array of 32-bit numbers.
-            value, kind = _CLEANERS[Base(tag)](old._tagdata[tag]), TiffTags.UNDEFINED
+            value, kind = _CLEANERS[Base(tag)](_as_bytes(value, old.prefix)), TiffTags.UNDEFINED
         elif kind == TiffTags.ASCII:
-            value = old._tagdata[tag].removesuffix(b"\0")
-        elif kind == TiffTags.IFD or (len(old._tagdata[tag]) > _MAX_UNKNOWN_BYTES and _is_opaque(tag, kind)):
+            value = _as_bytes(value, old.prefix)
+        elif kind == TiffTags.IFD or _may_be_picture(tag, value):
             continue
         new.tagtype[tag] = kind
         new[tag] = value
@@ -91,5 +95,18 @@ def _copy(source: bytes, old: Directory, new: Directory, out: bytearray, skip: C
     return offset
 
 
-def _is_opaque(tag: int, kind: int) -> bool:
-    return kind in (TiffTags.BYTE, TiffTags.UNDEFINED) and tag not in _LONG_BUT_HARMLESS
+def _as_bytes(value: Any, prefix: bytes) -> bytes:
+    """A value as it was stored. IPTC records are often declared as an array of 32-bit numbers."""
+    return b"".join(
+        part.encode("latin-1")
+        if isinstance(part, str)
+        else part.to_bytes(4, "little" if prefix == b"II" else "big")
+        if isinstance(part, int)
+        else bytes(part)
+        for part in (value if isinstance(value, tuple) else (value,))
+    )
+
+
+def _may_be_picture(tag: int, value: Any) -> bool:
+    first = value[0] if isinstance(value, tuple) and value else value
+    return isinstance(first, bytes) and len(first) > _MAX_UNKNOWN_BYTES and tag not in _LONG_BUT_HARMLESS

@@ -43,7 +43,7 @@ class Jpeg(Codec):
         tables = np.clip(-(-tables // divisor), 1, largest)
         same_resolution = len({layer[1:3] for layer in header.layer}) == 1
         # Pillow's buffer for these modes has 2 bytes a pixel, which noise at the finest steps overflows.
-        optimise = header.width * header.height <= _MAX_OPTIMISED_PIXELS and tables.mean() > 8
+        optimise = header.width * header.height <= _MAX_OPTIMISED_PIXELS and float(tables.mean()) > 8
         file = io.BytesIO()
         samples.to_pil().save(
             file,

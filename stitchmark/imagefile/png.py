@@ -1,6 +1,7 @@
 """PNG. libpng codes the samples, since Pillow drops 16-bit colour; metadata chunks are copied."""
 
 import io
+import logging
 import struct
 import zlib
 from collections.abc import Iterator
@@ -35,6 +36,9 @@ _RAW_CLEANERS = {
 }
 _MAX_TEXT_BYTES = 64 << 20
 
+# libpng says this of every interlaced file, and then decodes it correctly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
+
 
 class Png(Codec):
     format = "PNG"
@@ -66,7 +70,7 @@ class Png(Codec):
         return Samples.of(values, np.iinfo(values.dtype).max)
 
     def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        coded = memoryview(imagecodecs.png_encode(samples.values, level=4))
+        coded = memoryview(imagecodecs.png_encode(samples.squeezed(), level=4))
         file = io.BytesIO()
         file.write(coded[:_HEADER_END])
         for chunk in self._metadata:

@@ -127,7 +127,7 @@ class Tiff(Codec):
         file = io.BytesIO()
         tifffile.imwrite(
             file,
-            samples.values[..., 0] if channels == 1 else samples.values,
+            samples.squeezed(),
             byteorder=page.parent.byteorder,
             photometric={1: "minisblack", 3: "rgb", 4: "separated"}[samples.colours],
             planarconfig="contig" if channels > 1 else None,
