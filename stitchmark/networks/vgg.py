@@ -18,13 +18,20 @@ def checkpoint(depth: int) -> Checkpoint:
     return Checkpoint(f"timm/vgg{depth}.tv_in1k")
 
 
-def vgg(depth: int, outputs: Sequence[str], *, folder: str | os.PathLike[str] | None = None) -> keras.Model:
+def vgg(
+    depth: int,
+    outputs: Sequence[str],
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    dtype: str = "float32",
+) -> keras.Model:
     """Build a frozen VGG from float32 RGB 0..1 to a dict of feature maps, each taken after its ReLU.
 
     Args:
         depth: 16 or 19.
         outputs: Layers, named as in `keras.applications`: "block1_conv1" and so on.
         folder: Holds timm's `model.safetensors`, in place of the hub.
+        dtype: Of the arithmetic and the feature maps, "float32" or "bfloat16".
     """
     if depth not in CONVOLUTIONS:
         raise InputError(f"A VGG's depth must be 16 or 19, but got {depth}.")
@@ -37,13 +44,19 @@ def vgg(depth: int, outputs: Sequence[str], *, folder: str | os.PathLike[str] | 
         for index in range(1, count + 1):
             name = f"block{block}_conv{index}"
             layer = layers.Conv2D(
-                filters, 3, padding="same", activation="relu", kernel_initializer="zeros", name=name
+                filters,
+                3,
+                padding="same",
+                activation="relu",
+                kernel_initializer="zeros",
+                dtype=dtype,
+                name=name,
             )
             x = maps[name] = layer(x)
             at = f"features.{position}"
             layer.set_weights([keras_layout(tensors[f"{at}.weight"]), tensors[f"{at}.bias"]])
             position += 2
-        x = layers.MaxPooling2D(name=f"block{block}_pool")(x)
+        x = layers.MaxPooling2D(dtype=dtype, name=f"block{block}_pool")(x)
         position += 1
     if unknown := set(outputs) - set(maps):
         raise InputError(f"VGG{depth} has no layer {sorted(unknown)}. Choose from {list(maps)}.")

@@ -81,5 +81,5 @@ class _Named(dict[str, np.ndarray]):
 
 
 def keras_layout(kernel: np.ndarray) -> np.ndarray:
-    """Turn PyTorch's (out, in, height, width) or (out, in) into Keras's (height, width, in, out) or (in, out)."""
+    """Turn PyTorch's (out, in, ...) into Keras's (..., in, out)."""
     return kernel.transpose(*range(2, kernel.ndim), 1, 0)
