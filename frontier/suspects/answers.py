@@ -1,5 +1,6 @@
 """Read checked rows as labels."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,8 @@ from stitchmark.errors import SuspectError
 
 PROBES = 8
 _MAX_LABEL = 2**31
+_MAX_NAME = 256
+_SCORE_OR_JSON = re.compile(r"-?\d+\.\d{3,}(e-?\d+)?|[\[{]\s*[-\d\"\[{].*", re.DOTALL)
 _WAY_OUT = "Wrap the suspect in a function that returns integer labels, or one float score for each class."
 
 
@@ -31,6 +34,11 @@ def read_rows(rows: np.ndarray) -> np.ndarray:
     if kind == "U":
         if (column == "").any():
             raise SuspectError("The suspect answered with an empty name, which is no class.")
+        if column.itemsize > 4 * _MAX_NAME or any(map(_SCORE_OR_JSON.fullmatch, column)):
+            raise SuspectError(
+                f"The suspect answered with text such as {quote(max(column, key=len), 60)}, which is a score "
+                f"or a message rather than a class name. {_WAY_OUT}"
+            )
         return column
     return _indices(column)
 

@@ -44,7 +44,7 @@ class Endpoint:
     spec: InputSpec = InputSpec()
     max_rows: int = 256
     max_values: int = 2**21
-    column_kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
+    column_kinds: Mapping[str, ColumnKind | None] = field(default_factory=dict)
 
 
 class BatchTooLarge(SuspectError):

@@ -38,7 +38,7 @@ def spread(bounds: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         return bounds[:, :, None, None]
     if bounds.shape[1] != shape[-1]:
         raise InputError(
-            f"A range needs one bound, or one a channel. Received {bounds.shape[1]} for points of shape {shape}."
+            f"A range needs one bound, or one a channel. Received {bounds.shape[1]} for shape {shape}."
         )
     return bounds
 

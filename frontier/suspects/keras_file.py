@@ -52,29 +52,35 @@ def load_keras(path: str | os.PathLike[str], compile: bool = False) -> keras.Mod
 
 
 def _check_archive(path: Path) -> None:
+    def inspect(entry: dict[str, Any]) -> dict[str, Any]:
+        if danger := _danger(entry):
+            raise InputError(f"{path} was not loaded, because it holds {danger}. {_IF_TRUSTED}")
+        return entry
+
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the path of a `.keras` file.")
     try:
-        with path.open("rb") as file:
-            is_hdf5 = file.read(len(_HDF5_MAGIC)) == _HDF5_MAGIC
-        if not is_hdf5:
-            with zipfile.ZipFile(path) as archive, archive.open("config.json") as member:
-                config = member.read(MAX_CONFIG_BYTES + 1)
-            if len(config) > MAX_CONFIG_BYTES:
-                raise ValueError("its configuration is larger than 64 MiB")
-            dangers: list[str | None] = []
-            json.loads(config, object_hook=lambda entry: dangers.append(_danger(entry)) or entry)  # type: ignore[func-returns-value]
+        json.loads(_read_config(path), object_hook=inspect)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"{path} is not a readable `.keras` file: {quote(error)}.") from error
-    if is_hdf5:
-        raise InputError(
-            f"{path} is in the legacy HDF5 format, for which Keras does not promise a safe mode. "
-            "If you trust the file, load it with Keras and save it as `.keras`."
-        )
-    if danger := next(filter(None, dangers), None):
-        raise InputError(f"{path} was not loaded, because it holds {danger}. {_IF_TRUSTED}")
     if path.suffix != ".keras":
         raise InputError(f"Keras loads only files whose name ends in `.keras`. Rename {path}.")
+
+
+def _read_config(path: Path) -> bytes:
+    with path.open("rb") as file:
+        if file.read(len(_HDF5_MAGIC)) == _HDF5_MAGIC:
+            raise InputError(
+                f"{path} is in the legacy HDF5 format, for which Keras does not promise a safe mode. "
+                "If you trust the file, load it with Keras and save it as `.keras`."
+            )
+    with zipfile.ZipFile(path) as archive, archive.open("config.json") as member:
+        config = member.read(MAX_CONFIG_BYTES + 1)
+    if len(config) > MAX_CONFIG_BYTES:
+        raise ValueError(f"its configuration is larger than {MAX_CONFIG_BYTES >> 20} MiB")
+    return config
 
 
 def _danger(entry: dict[str, Any]) -> str | None:

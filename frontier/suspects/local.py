@@ -20,7 +20,7 @@ def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
         _, tensor = only_input({tensor.name: tensor for tensor in inputs})
         spec = InputSpec(tuple(tensor.shape), tensor.dtype)
     functional = isinstance(model, keras.Function)
-    column_kinds: dict[str, ColumnKind] = {}
+    column_kinds: dict[str, ColumnKind | None] = {}
     graphs: dict[tuple[int, ...], Callable[[tf.Tensor], Any]] = {}
 
     def forward(batch: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -29,7 +29,7 @@ def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
         if functional and isinstance(reply, list | tuple) and len(set(model.output_names)) == len(reply):
             reply = dict(zip(model.output_names, reply, strict=True))
         outputs = by_name(reply)
-        column_kinds.update({name: kind for name, out in outputs.items() if (kind := _column_kind(out))})
+        column_kinds.update({name: _column_kind(output) for name, output in outputs.items()})
         return outputs
 
     def call(batch: np.ndarray) -> Any:

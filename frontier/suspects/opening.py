@@ -8,13 +8,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from frontier.suspects.address import looks_like_url, parse_address
+from frontier.suspects.client import Client
 from frontier.suspects.endpoint import Endpoint
 from frontier.suspects.feeding import Feeder, Range, checked_range
 from frontier.suspects.keras_file import load_keras
 from frontier.suspects.layout import MAX_SIDE
 from frontier.suspects.local import keras_endpoint, saved_model_endpoint, signature_endpoint
+from frontier.suspects.open_inference import open_inference_endpoint
 from frontier.suspects.saved_model_file import find_saved_model, load_saved_model
 from frontier.suspects.suspect import Suspect
+from frontier.suspects.tf_serving import tf_serving_endpoint
 from stitchmark.errors import InputError
 
 
@@ -47,6 +51,9 @@ def open_suspect(
 
 
 def _endpoint(thing: Any) -> Endpoint:
+    if isinstance(thing, str) and looks_like_url(thing):
+        client = Client(parse_address(thing))
+        return (tf_serving_endpoint if client.address.protocol == "v1" else open_inference_endpoint)(client)
     if isinstance(thing, str | os.PathLike):
         return _file_endpoint(Path(thing))
     if isinstance(thing, keras.Model):
@@ -65,7 +72,7 @@ def _endpoint(thing: Any) -> Endpoint:
 
 
 def _file_endpoint(path: Path) -> Endpoint:
-    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+    if path.is_dir():
         folder = find_saved_model(path)
         return saved_model_endpoint(load_saved_model(folder), str(folder))
     if path.name == "saved_model.pb" and path.is_file():

@@ -52,23 +52,31 @@ def choose(outputs: Mapping[str, Any], wanted: str | None) -> str:
 def as_array(value: Any) -> np.ndarray:
     """An array of booleans, integers, floats or text."""
     try:
+        items = np.asarray(value, object) if isinstance(value, list | tuple | str) else np.asarray(value)
+        if items.dtype.kind in "OSUT" and any(isinstance(item, str | bytes) for item in items.ravel()):
+            return _as_text(items)
         array = np.asarray(value)
-        if array.dtype.kind in "OSUT":
-            # NumPy would turn [1, "error"] into text without a word.
-            items = np.asarray(value, object)
-            flat = [item.decode() if isinstance(item, bytes) else item for item in items.flat]
-            if len({isinstance(item, str) for item in flat}) > 1:
-                raise ValueError("text mixed with other values")
-            if any(isinstance(item, str) and len(item) > 1000 for item in flat):
-                raise ValueError("text of more than 1,000 characters")
-            array = np.array(flat).reshape(items.shape)
+        if array.dtype == object:
+            # JSON writers turn NaN into null.
+            array = np.array(np.where(np.equal(array, np.array(None)), np.nan, array).tolist())
     except (TypeError, ValueError, RuntimeError) as error:
         raise SuspectError(f"The suspect's answer is not a regular array: {quote(error)}") from None
     if array.dtype.name == "bfloat16":
         return array.astype(np.float32)
-    if array.dtype.kind not in "biufU":
+    if array.dtype.kind not in "biuf" or value is None:
         raise SuspectError(f"The suspect must answer with numbers or names. Received: {quote(repr(value))}.")
     return array
+
+
+def _as_text(items: np.ndarray) -> np.ndarray:
+    texts = [item.decode() if isinstance(item, bytes) else item for item in items.ravel()]
+    # NumPy would turn [1, "error"] into text without a word.
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError("it mixes text with other values")
+    # NumPy pads every text to the longest.
+    if len(texts) * max(map(len, texts)) > 2**24:
+        raise ValueError("it holds far more text than class names need")
+    return np.array(texts).reshape(items.shape)
 
 
 def checked_rows(value: Any, rows: int) -> np.ndarray:
@@ -81,7 +89,7 @@ def checked_rows(value: Any, rows: int) -> np.ndarray:
         )
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise SuspectError(
-            "The suspect answered with NaN or infinity. It is broken, or it is fed values outside its "
+            "The suspect answered with NaN, null or infinity. It is broken, or it is fed values outside its "
             "range: check input_range."
         )
     return array.reshape(rows, -1)
