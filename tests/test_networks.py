@@ -47,13 +47,15 @@ def test_lpips_matches_its_authors():
     assert metrics.lpips(*PYTORCH["images"][[0, 2]]) == pytest.approx(PYTORCH["lpips"][1], abs=1e-5)
 
 
-def test_lpips_falls_along_its_gradient_even_from_black():
-    black = tf.zeros_like(IMAGES[:1])
+def test_lpips_gradient_is_its_slope_and_is_finite_on_black():
+    images, others = tf.stack([IMAGES[2], 0 * IMAGES[2]]), IMAGES[[0, 0]]
     with tf.GradientTape() as tape:
-        tape.watch(black)
-        before = lpips_distance(black, IMAGES[:1])
-    step = tf.math.l2_normalize(tape.gradient(before, black))
-    assert lpips_distance(black - 0.05 * step, IMAGES[:1]) < before
+        tape.watch(images)
+        before = lpips_distance(images, others)
+    gradient = tape.gradient(before, images)
+    assert np.isfinite(gradient).all()
+    after = lpips_distance(images - 1e-2 * tf.math.l2_normalize(gradient, (1, 2, 3)), others)
+    assert float(before[0] - after[0]) == pytest.approx(1e-2 * np.linalg.norm(gradient[0]), rel=0.1)
 
 
 def test_vgg19_from_a_folder_matches_keras_applications(tmp_path):
