@@ -6,7 +6,6 @@ import re
 import cv2
 import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
-from PIL.ExifTags import IFD
 from PIL.Image import Exif
 
 from stitchmark.imagefile import exif
@@ -75,7 +74,7 @@ class Avif(Codec):
                 quality=quality,
                 speed=_SPEED,
                 subsampling="4:0:0" if samples.colours == 1 else self._subsampling,
-                exif=_for_pillow(tags),
+                exif=_Verbatim(tags),
                 xmp=xmp,
                 icc_profile=profile,
             )
@@ -94,13 +93,16 @@ class Avif(Codec):
         ].tobytes()
 
 
-def _for_pillow(tags: bytes) -> Exif:
-    """Pillow writes an AVIF's EXIF anew, and spoils any text that is not ASCII unless it is given as bytes."""
-    parsed = Exif()
-    parsed.load(tags)
-    for directory in (parsed, parsed.get_ifd(IFD.Exif)) if IFD.Exif in parsed else (parsed,):
-        directory.update({tag: v.encode("latin-1") for tag, v in directory.items() if isinstance(v, str)})
-    return parsed
+class _Verbatim(Exif):
+    """Pillow takes the orientation from this, and would otherwise write the rest anew as ASCII."""
+
+    def __init__(self, tags: bytes) -> None:
+        super().__init__()
+        self.load(tags)
+        self._tags = tags
+
+    def tobytes(self, offset: int = 8) -> bytes:
+        return self._tags
 
 
 def _swap_red_and_blue(values: np.ndarray) -> np.ndarray:

@@ -5,23 +5,24 @@ Pillow's own `Exif` class is not used for writing: it guesses tags' types, and t
 
 import io
 import struct
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
 
 from PIL import TiffTags
 from PIL.ExifTags import IFD, Base
+from PIL.TiffImagePlugin import ImageFileDirectory_v1
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
 from stitchmark.imagefile import photoshop, xmp
 
 PREFIX = b"Exif\0\0"
-_SUBDIRECTORIES = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
+_POINTERS = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
+_SUBDIRECTORIES = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif.value: (IFD.Interop,)}
 _PICTURES = {
     *(Base.StripOffsets, Base.StripByteCounts, Base.TileOffsets, Base.TileByteCounts, Base.SubIFDs),
     *(Base.JpegIFOffset, Base.JpegIFByteCount, Base.MakerNote, Base.DNGPrivateData),
     37724,  # Photoshop's layers.
 }
-_CLEANERS = {
+_CLEANERS: dict[int, Callable[[bytes], bytes]] = {
     Base.XMLPacket: xmp.without_previews,
     Base.IPTCNAA: photoshop.clean_iptc,
     Base.ImageResources: photoshop.clean_resources,
@@ -73,40 +74,29 @@ def _first_directory(source: bytes) -> Directory | None:
 
 def _copy(source: bytes, old: Directory, new: Directory, out: bytearray, skip: Container[int]) -> int:
     """Append `new`, filled from `old`, to `out`, and return its offset."""
-    for tag in old:
+    # Text and records are taken as stored: IPTC, for one, is often declared as an array of numbers.
+    for tag, stored in ImageFileDirectory_v1.from_v2(old).tagdata.items():
+        kind = old.tagtype[tag]
+        value: object
         if tag in _PICTURES or tag in skip:
             continue
-        value, kind = old[tag], old.tagtype[tag]
-        if tag in _SUBDIRECTORIES:
-            if not isinstance(value, int) or old.group in (tag, IFD.GPSInfo, IFD.Interop):
-                continue
+        if tag in _SUBDIRECTORIES.get(old.group, ()) and isinstance(old[tag], int):
             child = Directory(prefix=new.prefix, group=tag)
-            value, kind = _copy(source, load(source, value, tag), child, out, ()), TiffTags.LONG
+            value, kind = _copy(source, load(source, max(old[tag], 0), tag), child, out, ()), TiffTags.LONG
         elif tag in _CLEANERS:
-            value, kind = _CLEANERS[Base(tag)](_as_bytes(value, old.prefix)), TiffTags.UNDEFINED
-        elif kind == TiffTags.ASCII:
-            value = _as_bytes(value, old.prefix)
-        elif kind == TiffTags.IFD or _may_be_picture(tag, value):
+            value, kind = _CLEANERS[tag](stored), TiffTags.UNDEFINED
+        elif kind == TiffTags.IFD or tag in _POINTERS or _may_be_picture(tag, kind, stored):
             continue
-        new.tagtype[tag] = kind
-        new[tag] = value
+        else:
+            value = stored.removesuffix(b"\0") if kind == TiffTags.ASCII else old[tag]
+        if value != b"":
+            new.tagtype[tag] = kind
+            new[tag] = value
     offset = len(out)
     out += new.tobytes(offset)
     return offset
 
 
-def _as_bytes(value: Any, prefix: bytes) -> bytes:
-    """A value as it was stored. IPTC records are often declared as an array of 32-bit numbers."""
-    return b"".join(
-        part.encode("latin-1")
-        if isinstance(part, str)
-        else part.to_bytes(4, "little" if prefix == b"II" else "big")
-        if isinstance(part, int)
-        else bytes(part)
-        for part in (value if isinstance(value, tuple) else (value,))
-    )
-
-
-def _may_be_picture(tag: int, value: Any) -> bool:
-    first = value[0] if isinstance(value, tuple) and value else value
-    return isinstance(first, bytes) and len(first) > _MAX_UNKNOWN_BYTES and tag not in _LONG_BUT_HARMLESS
+def _may_be_picture(tag: int, kind: int, stored: bytes) -> bool:
+    opaque = kind in (TiffTags.BYTE, TiffTags.UNDEFINED) and tag not in _LONG_BUT_HARMLESS
+    return (opaque and len(stored) > _MAX_UNKNOWN_BYTES) or bool(xmp.BASE64_PICTURE.search(stored))

@@ -106,6 +106,7 @@ class Tiff(Codec):
         for tag in _LAYOUT.intersection(layout):
             tags.tagtype[tag] = layout.tagtype[tag]
             tags[tag] = layout[tag]
+        tags[Base.NewSubfileType] = 0  # Or readers may take a JPEG strip for a preview.
         offsets = layout[Base.StripOffsets]
         tags[Base.StripOffsets] = tuple(
             offset - offsets[0] for offset in offsets

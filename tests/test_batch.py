@@ -1,0 +1,268 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from image_samples import picture, saved
+
+from stitchmark.atomic import PARTIAL_SUFFIX
+from stitchmark.errors import InputError
+from stitchmark_app.batch import Outcome, Tally, folder, inspect, pool, transform
+
+NAMES = ["a.jpg", "a.png", "art.v1.PNG", "x/y/a.jpg", "été/山 水.webp"]
+IN, OUT = Path("in"), Path("out")
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in NAMES:
+        put(IN / name, name.encode())
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def files(root):
+    return {p.relative_to(root).as_posix(): p.read_bytes() for p in root.rglob("[!.]*") if p.is_file()}
+
+
+def shout(content):
+    if content == b"bad":
+        raise InputError("Not an image.")
+    return Outcome(content + b"!", {"length": len(content)}, ok=content != b"weak")
+
+
+def run(paths=(IN,), out=OUT, work=shout, settings=None, **options):
+    """The exit code, and the inputs that were worked on."""
+    seen = []
+
+    def watched(content):
+        seen.append(content)
+        return work(content)
+
+    options = {
+        "as_json": True,
+        "workers": 2,
+        "describe": lambda fields: f"{fields['length']} bytes",
+    } | options
+    return transform(paths, out, watched, settings=settings or {}, **options), sorted(seen)
+
+
+def lines(capsys):
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_outputs_keep_name_and_place_and_strays_are_left_out(capsys):
+    for stray in (".DS_Store", "._a.jpg", "notes.txt", ".cache/a.jpg", "__MACOSX/a.jpg"):
+        put(IN / stray, b"bad")
+    (IN / "x/loop").symlink_to("..")
+    assert run([IN, IN / "a.jpg"])[0] == 0
+    assert files(OUT) == {name: name.encode() + b"!" for name in NAMES}
+    rows = lines(capsys)
+    assert [row["path"] for row in rows] == [str(IN / name) for name in NAMES]
+    assert rows[0] == {"path": "in/a.jpg", "length": 5, "output": "out/a.jpg", "ok": True}
+
+
+def test_a_rerun_does_only_what_is_left_or_changed():
+    run()
+    assert run() == (0, [])
+    (OUT / "a.png").unlink()
+    put(IN / "a.jpg", b"new")
+    assert run() == (0, [b"a.png", b"new"])
+    assert files(OUT)["a.jpg"] == b"new!"
+
+
+def test_changed_settings_are_redone_there_and_back():
+    for number in (1, 2, 1):
+        code, seen = run(
+            settings={"message": number}, work=lambda _, n=number: Outcome(bytes([n]), {"length": 1})
+        )
+        assert (code, len(seen), set(files(OUT).values())) == (0, 5, {bytes([number])})
+
+
+def test_foreign_and_edited_files_are_never_replaced(capsys):
+    put(OUT / "a.jpg", b"theirs")
+    assert run()[0] == 2
+    assert "in the way" in lines(capsys)[0]["error"]
+    put(OUT / "a.png", b"retouched")
+    code, seen = run(settings={"other": True})
+    assert (code, len(seen)) == (2, 3)
+    assert (files(OUT)["a.jpg"], files(OUT)["a.png"]) == (b"theirs", b"retouched")
+
+
+def test_a_file_that_appears_during_the_work_is_not_replaced():
+    def slow(content):
+        put(OUT / "a.jpg", b"theirs")
+        return shout(content)
+
+    assert run([IN / "a.jpg"], work=slow)[0] == 2
+    assert files(OUT) == {"a.jpg": b"theirs"}
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "A.JPG", "e\u0301te\u0301/山 水.webp", "a.png/b.jpg"])
+def test_colliding_names_are_refused_before_anything_is_written(name):
+    put(Path("other") / name, b"other")
+    with pytest.raises(InputError, match="both be saved"):
+        run([IN, Path("other")])
+    assert not OUT.exists()
+
+
+def test_inputs_are_never_replaced():
+    run()
+    Path("link").symlink_to(IN)
+    for paths, out in [
+        ([IN], IN),
+        ([IN], Path("link")),
+        ([OUT], OUT),
+        ([IN / "x/y/a.jpg", IN / "a.png"], IN),
+    ]:
+        with pytest.raises(InputError, match="is an input"):
+            run(paths, out)
+    assert files(IN) == {name: name.encode() for name in NAMES}
+
+
+@pytest.mark.parametrize(("path", "cause"), [("gone", "does not exist"), ("empty", "no images")])
+def test_nothing_to_do_is_an_error(path, cause):
+    Path("empty").mkdir()
+    with pytest.raises(InputError, match=cause):
+        run([Path(path)])
+
+
+def test_output_folders_inside_the_input_are_not_inputs():
+    assert run(out=IN / "first")[0] == 0
+    assert run(out=IN / "first") == (0, [])
+    assert run(out=IN / "second")[0] == 0
+    assert sorted(files(IN / "first")) == sorted(files(IN / "second")) == NAMES
+
+
+def test_bad_files_do_not_stop_the_rest(capsys):
+    put(IN / "a.jpg", b"bad")
+    (IN / "b.jpg").symlink_to("gone")
+    os.mkfifo(IN / "c.jpg")
+    assert run()[0] == 2
+    assert [row["path"] for row in lines(capsys) if "error" in row] == ["in/a.jpg", "in/b.jpg", "in/c.jpg"]
+    assert sorted(files(OUT)) == NAMES[1:]
+
+
+def test_a_failed_outcome_is_set_aside_and_tried_again(capsys):
+    put(IN / "a.jpg", b"weak")
+    assert run(as_json=False)[0] == 1
+    assert "in/a.jpg: FAILED: 4 bytes" in capsys.readouterr().out
+    assert "a.jpg" not in files(OUT)
+    assert files(Path("out-failed")) == {"a.jpg": b"weak!"}
+    assert run() == (1, [b"weak"])
+    put(IN / "a.jpg", b"strong")
+    assert run() == (0, [b"strong"])
+    assert not files(Path("out-failed"))
+
+
+def test_an_output_that_could_not_be_redone_is_pointed_out(capsys):
+    run()
+    put(IN / "a.jpg", b"bad")
+    run()
+    assert "out/a.jpg is from an earlier run" in capsys.readouterr().err
+
+
+def test_the_record_holds_only_digests_and_none_is_shared_between_files():
+    run([IN.resolve()], settings={"message": 12345})
+    rows = [line.split() for line in (OUT / folder.RECORD).read_text().strip().splitlines()]
+    digests = [bytes.fromhex(word) for row in rows for word in row[1:]]
+    assert {row[0] for row in rows} == {"1"}
+    assert len(set(digests)) == 3 * len(NAMES)
+    assert {len(digest) for digest in digests} == {32}
+
+
+def test_a_record_in_the_first_format_is_still_read():
+    put(OUT / "a.jpg", b"a.jpg!")
+    put(
+        OUT / folder.RECORD,
+        b"1 200dc03c3861322adb16944b2f370e2192ba7d03599f42b92c6be7ab122b627f "
+        b"86bbd0b607ec9829480879d72846fb1cb9ecf17944dfbb09c65c3cf24b28a0ab "
+        b"bbc5ddb3351dad8ee03313a24e7822e05c2efc6c20bb51c10d32d7e654b6e393",
+    )
+    assert run([IN / "a.jpg"]) == (0, [])
+
+
+@pytest.mark.parametrize("syncs", [3, 4])
+def test_a_killed_run_is_finished_by_the_next(syncs):
+    # A file is synced twice: its line in the record, and then its content before that gets its name.
+    script = f"""
+import itertools, os, pathlib
+from stitchmark_app.batch import Outcome, transform
+count = itertools.count(1)
+os.fsync = lambda _: next(count) == {syncs} and os._exit(9)
+transform([pathlib.Path("in")], pathlib.Path("out"), lambda content: Outcome(content + b"!", {{}}),
+          settings={{}}, describe=str, as_json=True, workers=1)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 9
+    assert files(OUT) == {"a.jpg": b"a.jpg!"}
+    with (OUT / folder.RECORD).open("a") as record:
+        record.write("\n1 cut o")
+    code, seen = run()
+    assert (code, len(seen)) == (0, 4)
+    assert not list(OUT.rglob(f"*{PARTIAL_SUFFIX}"))
+    assert run() == (0, [])
+
+
+@pytest.mark.parametrize("room", [2, 3])
+def test_a_full_disk_stops_the_run_and_leaves_nothing_partial(room, monkeypatch, capsys):
+    syncs = iter(range(100))
+
+    def sync(_):
+        if next(syncs) >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", sync)
+        assert run(workers=1) == (2, [b"a.jpg", b"a.png"])
+    assert "disk is full" in capsys.readouterr().err
+    assert files(OUT) == {"a.jpg": b"a.jpg!"}
+    assert not list(OUT.rglob(f"*{PARTIAL_SUFFIX}"))
+    assert len(run()[1]) == 4
+
+
+def test_two_runs_cannot_share_a_folder(capsys):
+    assert run([IN / "a.jpg"], work=lambda _: run())[0] == 2
+    assert "Another run" in lines(capsys)[0]["error"]
+
+
+@pytest.mark.parametrize(("limit", "together"), [(2 * 64 * 96, True), (64 * 96 - 1, False)])
+def test_images_run_side_by_side_only_if_they_fit(limit, together, monkeypatch):
+    monkeypatch.setattr(pool, "PIXELS_AT_ONCE", limit)
+    for name in NAMES[:2]:
+        put(IN / name, saved(picture(), "PNG"))
+    meeting = threading.Barrier(2, timeout=30 if together else 0.2)
+    paths = [IN / name for name in NAMES[:2]]
+    tally = inspect(paths, lambda _: {"place": meeting.wait()}, describe=str, as_json=True, workers=2)
+    assert tally.errors == (0 if together else 2)
+
+
+def test_inspect_counts_and_keeps_order_when_the_first_file_is_slowest(capsys):
+    last_seen = threading.Event()
+
+    def look(content):
+        if content == b"a.jpg":
+            assert last_seen.wait(30)
+        if content == NAMES[-1].encode():
+            last_seen.set()
+            raise RuntimeError("surprise")
+        return {"found": content.startswith(b"a.")}
+
+    assert inspect([IN], look, describe=str, as_json=True, workers=2) == Tally(files=5, errors=1, passed=2)
+    rows = lines(capsys)
+    assert [row["path"] for row in rows] == [str(IN / name) for name in NAMES]
+    assert "surprise" in rows[-1]["error"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_names_print_as_one_plain_line(capsys):
+    put(path := Path(os.fsdecode(b"caf\xe9\n\x1b[2J.jpg")), b"x")
+    assert run([path], as_json=False)[0] == 0
+    assert capsys.readouterr().out == "caf\\udce9\\n\\x1b[2J.jpg: 1 bytes\n"
