@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from stitchmark.atomic import PARTIAL_SUFFIX, refuse_existing
 from stitchmark.errors import InputError
+from stitchmark.keras_inputs import declared_inputs, infer
 
 
 def export_classifier(
@@ -24,18 +25,18 @@ def export_classifier(
     spec = _input_spec(model)
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        functional = isinstance(model, keras.Function)
-        nested = keras.tree.pack_sequence_as(model.input, [images]) if functional else images
-        outputs = keras.tree.flatten(model(nested, training=False))
+        outputs = keras.tree.flatten(infer(model, images))
         if len(outputs) != 1:
             raise InputError(
                 f"A classifier to export must have one output. Received {len(outputs)}. "
                 "Export `keras.Model(model.input, the_class_output)`."
             )
-        return {"scores": outputs[0]}
+        # Not every server can write half floats as JSON.
+        is_half = "float16" in outputs[0].dtype.name
+        return {"scores": tf.cast(outputs[0], tf.float32) if is_half else outputs[0]}
 
     # Only what the graph reads is kept, so neither optimiser state nor Keras objects are exported.
-    signature = tf.function(serve).get_concrete_function(spec)
+    signature = tf.function(serve, autograph=False).get_concrete_function(spec)
     module = tf.Module()
     module.weights = list(signature.variables)
     module.tables = [
@@ -48,7 +49,7 @@ def export_classifier(
 
 
 def _input_spec(model: keras.Model) -> tf.TensorSpec:
-    inputs = getattr(model, "inputs", None) or []
+    inputs = declared_inputs(model)
     if len(inputs) == 1:
         return tf.TensorSpec(inputs[0].shape, inputs[0].dtype, "images")
     # A subclassed model remembers only the shape that it was built on.

@@ -22,10 +22,11 @@ _HARMLESS = re.compile(
     r"|Parse(Single)?Example(V2)?|ParseTensor|String\w+|(Static)?Regex\w+|ReduceJoin|Substr|ShardedFilename"
 )
 # Operations without state or string inputs that still reach outside, or hold a program of their own.
-_REACHES_OUT = re.compile(r"ImmutableConst|Copy(Host)?|Debug\w*|\w*(PyFunc|Dataset)\w*|Xla\w*|_\w*")
+_REACHES_OUT = re.compile(
+    r"Abort|ImmutableConst|EncodeProto|Copy(Host)?|(Debug|Xla|TRT|TPU|_)\w*|\w*(PyFunc|Dataset)\w*"
+)
 _CHECKPOINT_OPS = {"SaveV2", "MergeV2Checkpoints", "RestoreV2"}
 _CHECKPOINT_FUNCTION = re.compile(r"__inference__traced_(save|restore)_\d+")
-_CONSOLE = (b"", b"stdout", b"stderr", b"log(info)", b"log(warning)", b"log(error)")
 
 
 def unsafe_ops(meta_graph: Any) -> set[str]:
@@ -45,8 +46,6 @@ def _is_safe(node: Any, functions: set[str]) -> bool:
     definition = op_def_registry.get(node.op)
     if definition is None:
         return node.op in functions
-    if node.op == "PrintV2":
-        return "output_stream" not in node.attr or node.attr["output_stream"].s in _CONSOLE
     if _HARMLESS.fullmatch(node.op):
         return True
     takes_strings = any(argument.type == tf.string.as_datatype_enum for argument in definition.input_arg)

@@ -9,25 +9,23 @@ import tensorflow as tf
 
 from frontier.suspects.endpoint import ColumnKind, Endpoint, InputSpec, only_input, serving_signature
 from frontier.suspects.outputs import by_name
+from stitchmark.keras_inputs import declared_inputs, infer
 
 
 def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
     """Run a Keras model as a graph, traced once for each shape of point."""
     spec = InputSpec()
-    # A subclassed model declares no input.
-    inputs = getattr(model, "inputs", None)
-    if inputs:
-        _, tensor = only_input({tensor.name: tensor for tensor in inputs})
-        spec = InputSpec(tuple(tensor.shape), tensor.dtype)
-    functional = isinstance(model, keras.Function)
+    if inputs := declared_inputs(model):
+        _, declared = only_input({tensor.name: tensor for tensor in inputs})
+        spec = _input_spec(declared)
     column_kinds: dict[str, ColumnKind | None] = {}
     graphs: dict[tuple[int, ...], Callable[[tf.Tensor], Any]] = {}
 
     def forward(batch: tf.Tensor) -> dict[str, tf.Tensor]:
-        nested = keras.tree.pack_sequence_as(model.input, [batch]) if functional else batch
-        reply = model(nested, training=False)
-        if functional and isinstance(reply, list | tuple) and len(set(model.output_names)) == len(reply):
-            reply = dict(zip(model.output_names, reply, strict=True))
+        reply = infer(model, batch)
+        names = getattr(model, "output_names", ())
+        if isinstance(reply, list | tuple) and len(set(names)) == len(names) == len(reply):
+            reply = dict(zip(names, reply, strict=True))
         outputs = by_name(reply)
         column_kinds.update({name: _column_kind(output) for name, output in outputs.items()})
         return outputs
@@ -36,7 +34,7 @@ def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
         shape = batch.shape[1:]
         if shape not in graphs:
             signature = tf.TensorSpec((spec.fixed_batch, *shape), spec.dtype)
-            graphs[shape] = tf.function(forward).get_concrete_function(signature)
+            graphs[shape] = tf.function(forward, autograph=False).get_concrete_function(signature)
         return graphs[shape](tf.constant(batch))
 
     return Endpoint(description, call, spec, column_kinds=column_kinds)
@@ -64,11 +62,14 @@ def signature_endpoint(signature: Any, description: str, owner: Any = None) -> E
     declared = signature.structured_input_signature
     specs = [spec for spec in tf.nest.flatten(declared) if isinstance(spec, tf.TensorSpec)]
     _, spec = only_input({spec.name or str(index): spec for index, spec in enumerate(specs)})
-    shape = None if spec.shape.rank is None else tuple(spec.shape.as_list())
 
     def call(batch: np.ndarray, _owner: Any = owner) -> Any:
         tensor = tf.constant(batch)
         args, kwargs = tf.nest.map_structure(lambda item: tensor if item is spec else item, declared)
         return signature(*args, **kwargs)
 
-    return Endpoint(description, call, InputSpec(shape, spec.dtype.name))
+    return Endpoint(description, call, _input_spec(spec))
+
+
+def _input_spec(spec: tf.TensorSpec) -> InputSpec:
+    return InputSpec(None if spec.shape.rank is None else tuple(spec.shape.as_list()), spec.dtype.name)

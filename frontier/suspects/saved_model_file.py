@@ -47,7 +47,7 @@ def load_saved_model(folder: Path) -> Any:
             )
         if ops := unsafe_ops(graph):
             raise InputError(
-                f"{folder} was not loaded, because its graph could touch files or the network, or run "
+                f"{folder} was not loaded, because its graph could reach files, the console or the network, or run "
                 f"code that cannot be checked: {quote(', '.join(sorted(ops)))}. {_IF_TRUSTED}"
             )
     try:

@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import suspect_models as models
+import tensorflow as tf
+from suspect_models import POINTS, SHAPE
+
+from stitchmark.errors import InputError
+from stitchmark.export import export_classifier, write_versioned
+
+WITHOUT_US = """
+import json, sys
+sys.modules.update(stitchmark=None, frontier=None, keras=None)
+import tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+outputs = model.signatures["serving_default"](images=tf.constant(json.load(sys.stdin)))
+print(json.dumps({name: tensor.numpy().tolist() for name, tensor in outputs.items()}))
+"""
+
+
+def served(folder):
+    model = tf.saved_model.load(folder)
+    return model.signatures["serving_default"](images=tf.constant(POINTS))["scores"]
+
+
+def write(text):
+    return lambda folder: (folder / "file").write_text(text)
+
+
+def test_an_export_is_quiet_and_loads_without_stitchmark_or_keras(tmp_path, capfd, caplog):
+    layers = [keras.layers.RandomFlip(), keras.layers.BatchNormalization(), models.classifier()]
+    model = keras.Sequential([keras.Input(SHAPE), *layers])
+    capfd.readouterr()
+    folder = export_classifier(model, tmp_path)
+    assert (*capfd.readouterr(), caplog.text) == ("", "", "")
+    assert folder == tmp_path / "1"
+    command = [sys.executable, "-c", WITHOUT_US, folder]
+    run = subprocess.run(command, input=json.dumps(POINTS.tolist()), capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    outputs = json.loads(run.stdout)
+    assert list(outputs) == ["scores"]
+    np.testing.assert_allclose(outputs["scores"], model(POINTS, training=False), atol=1e-5)
+
+
+def test_named_inputs_and_subclassed_models(tmp_path):
+    class Subclassed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.inner = models.classifier()
+
+        def call(self, images):
+            return self.inner(images)
+
+    images = keras.Input(SHAPE, name="photo")
+    named = keras.Model({"photo": images}, {"head": models.classifier()(images)})
+    subclassed = Subclassed()
+    with pytest.raises(InputError, match="must be built"):
+        export_classifier(subclassed, tmp_path)
+    expected = subclassed(POINTS)
+    for model in (named, subclassed):
+        np.testing.assert_allclose(served(export_classifier(model, tmp_path)), expected, atol=1e-5)
+    with pytest.raises(InputError, match="one output"):
+        export_classifier(keras.Model(images, [images * 2, images * 3]), tmp_path)
+
+
+def test_a_model_built_on_one_batch_in_half_precision_serves_any_batch_in_float32(tmp_path):
+    half = {"dtype": "mixed_float16"}
+    model = keras.Sequential([keras.layers.Flatten(**half), keras.layers.Dense(3, **half)])
+    model(POINTS[:5])
+    scores = served(export_classifier(model, tmp_path))
+    assert scores.dtype == tf.float32
+    np.testing.assert_allclose(scores, model(POINTS), atol=0.01)
+
+
+def test_a_model_may_answer_with_names(tmp_path):
+    images = keras.Input(SHAPE)
+    names = keras.layers.StringLookup(vocabulary=models.NAMES.tolist(), invert=True, num_oov_indices=0)
+    model = keras.Model(images, names(keras.ops.argmax(models.classifier()(images), axis=1)))
+    answers = served(export_classifier(model, tmp_path)).numpy()
+    assert [name.decode() for name in answers] == models.NAMES[models.LABELS].tolist()
+
+
+def test_versions_count_up_and_are_never_replaced(tmp_path):
+    (tmp_path / "009").mkdir()
+    (tmp_path / "notes").mkdir()
+    assert write_versioned(tmp_path, write("a")).name == "10"
+    assert write_versioned(tmp_path, write("b"), version=3).name == "3"
+    for version in (9, 10):
+        with pytest.raises(InputError, match="already exists"):
+            write_versioned(tmp_path, write("c"), version)
+    with pytest.raises(InputError, match="at least 0"):
+        write_versioned(tmp_path, write("c"), -1)
+    with pytest.raises(InputError, match="Cannot export into"):
+        write_versioned(tmp_path / "10" / "file", write("c"))
+    assert (tmp_path / "10" / "file").read_text() == "a"
+    assert {path.name for path in tmp_path.iterdir()} == {"009", "notes", "10", "3"}
+
+
+def test_a_failed_export_leaves_nothing(tmp_path):
+    def fail(folder):
+        write("half")(folder)
+        assert not any(path.name.isdigit() for path in tmp_path.iterdir())
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        write_versioned(tmp_path, fail)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_export_that_is_overtaken_takes_the_next_number(tmp_path):
+    def slow(folder):
+        write("slow")(folder)
+        write_versioned(tmp_path, write("fast"))
+
+    write_versioned(tmp_path, slow)
+    assert [(tmp_path / name / "file").read_text() for name in "12"] == ["fast", "slow"]
