@@ -47,8 +47,8 @@ def load_saved_model(folder: Path) -> Any:
             )
         if ops := unsafe_ops(graph):
             raise InputError(
-                f"{folder} was not loaded, because its graph could reach files, the console or the network, or run "
-                f"code that cannot be checked: {quote(', '.join(sorted(ops)))}. {_IF_TRUSTED}"
+                f"{folder} was not loaded, because its graph could reach files, the console or the network, "
+                f"or hide code: {quote(', '.join(sorted(ops)))}. {_IF_TRUSTED}"
             )
     try:
         return tf.saved_model.load(str(folder.absolute()), tags=["serve"] if len(graphs) > 1 else None)
