@@ -3,6 +3,7 @@
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import pillow_heif
 import pytest
 from image_samples import error, needs_exiftool, tags_by_file
 
@@ -10,12 +11,22 @@ from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile, read_pixels
 from stitchmark.pixels import as_array, flatten
 
-KEPT_GROUPS = ("ICC", "IPTC", "XMP-dc", "XMP-xmpRights", "XMP-photoshop", "GPS", "PNG-pHYs", "JFIF:X")
+KEPT_GROUPS = (
+    "ICC-header:",
+    "ICC_Profile:",
+    "IPTC",
+    "XMP-dc",
+    "XMP-xmpRights",
+    "XMP-photoshop",
+    "GPS",
+    "PNG-pHYs",
+    "JFIF:X",
+)
 KEPT_TAGS = (
     *("Copyright", "Artist", "Author", "Title", "Description", "Disclaimer", "Model", "DateTimeOriginal"),
     *("Gamma", "XResolution", "ColorComponents", "YCbCrSubSampling", "BitDepthLuma", "ColorPrimaries"),
 )
-PREVIEWS = ("Thumbnail", "Preview", "MPImage", "MakerNote")
+PREVIEWS = ("Thumbnail", "PreviewImage", "MPImage", "MakerNote")
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +69,12 @@ def test_pixels_are_what_pillow_shows(corpus):
         )
         assert error(flatten(before), flatten(file.pixels)) < 1, name
         assert error(flatten(after), flatten(changed)) < (4 if file.lossy else 1), name
+
+
+def test_a_heif_profile_stays_with_the_main_image(corpus):
+    before, after = (pillow_heif.open_heif(folder / "pillow_heif/arrow.heic").info for folder in corpus[:2])
+    assert after["icc_profile"] == before["icc_profile"]
+    assert before["thumbnails"] and not after["thumbnails"]
 
 
 def test_the_change_is_saved_at_a_similar_size(corpus):

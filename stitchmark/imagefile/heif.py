@@ -32,7 +32,7 @@ class Heif(Codec):
         file = self._open()
         if len(file) > 1:
             raise InputError(
-                f"This HEIF file holds {len(file)} images, and only single ones are handled. Export each alone."
+                f"This HEIF file holds {len(file)} images, but only one is handled. Export each alone."
             )
         self.size, self._mode, self._info = file.size, file.mode, dict(file.info)
         self._info["xmp"] = self._info.get("xmp") or b""

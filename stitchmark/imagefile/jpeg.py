@@ -2,8 +2,11 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
+import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from stitchmark.errors import InputError
@@ -42,18 +45,13 @@ class Jpeg(Codec):
         divisor, largest = _BOOSTS[boost]
         tables = np.clip(-(-tables // divisor), 1, largest)
         same_resolution = len({layer[1:3] for layer in header.layer}) == 1
-        # Pillow's buffer for these modes has 2 bytes a pixel, which noise at the finest steps overflows.
-        optimise = header.width * header.height <= _MAX_OPTIMISED_PIXELS and float(tables.mean()) > 8
-        file = io.BytesIO()
-        samples.to_pil().save(
-            file,
-            "JPEG",
-            qtables=tables.tolist(),
-            subsampling=0 if same_resolution else get_sampling(header),
-            optimize=optimise,
-            progressive=optimise and "progressive" in header.info,
-        )
-        coded = file.getbuffer()[2:]
+        subsampling = 0 if same_resolution else get_sampling(header)
+        encode = partial(_encode, samples.to_pil(), qtables=tables.tolist(), subsampling=subsampling)
+        optimise = header.width * header.height <= _MAX_OPTIMISED_PIXELS
+        try:
+            coded = encode(optimize=optimise, progressive=optimise and "progressive" in header.info)
+        except OSError:  # Pillow's buffer for these modes has 2 bytes a pixel, which fine noise overflows.
+            coded = encode()
         if coded[:2] == b"\xff\xe0":  # Pillow's JFIF header gives way to the original's.
             coded = coded[2 + int.from_bytes(coded[2:4]) :]
         return b"".join([b"\xff\xd8", *self._metadata(xmp), coded])
@@ -79,6 +77,13 @@ class Jpeg(Codec):
         resources, room = photoshop.clean_resources(b"".join(parts)), _MAX_SEGMENT - len(_PHOTOSHOP)
         for start in range(0, len(resources), room):
             yield _segment(0xED, _PHOTOSHOP + resources[start : start + room])
+
+
+def _encode(image: PIL.Image.Image, **options: Any) -> memoryview:
+    """A JPEG file without its first marker."""
+    file = io.BytesIO()
+    image.save(file, "JPEG", **options)
+    return file.getbuffer()[2:]
 
 
 def _segment(marker: int, data: bytes) -> bytes:

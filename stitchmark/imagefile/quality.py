@@ -22,8 +22,8 @@ def matching_quality(samples: Samples, coded_bytes: int, encode: Callable[[Sampl
     container = len(encode(replace(samples, values=np.zeros_like(mosaic.values[:16, :16])), 50))
 
     @cache
-    def excess(quality: int) -> float:
-        return (len(encode(mosaic, quality)) - container) * scale + container - coded_bytes
+    def excess(quality: int) -> int:
+        return round((len(encode(mosaic, quality)) - container) * scale) + container - coded_bytes
 
     above = bisect_left(_QUALITIES, 0, hi=len(_QUALITIES) - 1, key=excess)
     return min(_QUALITIES[max(above - 1, 0) : above + 1], key=lambda quality: abs(excess(quality)))

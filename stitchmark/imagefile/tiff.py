@@ -49,7 +49,7 @@ class Tiff(Codec):
         spans = zip(page.dataoffsets, page.databytecounts, strict=True)
         if max(start + length for start, length in spans) > len(content):
             raise EOFError("it ends before its samples do")
-        self.size = (page.imagewidth, page.imagelength)
+        self.size = (int(page.imagewidth), int(page.imagelength))
         self.lossy = page.compression == COMPRESSION.JPEG
         self.orientation = exif.orientation(content)
         packet = page.tags.valueof(Base.XMLPacket, b"")

@@ -42,7 +42,7 @@ class OutputFolder:
                 partial.unlink()
 
     def jobs_behind(self, name: Path) -> set[str]:
-        """The jobs that gave the file now under `name`: none if there is no file, an error if it is not ours."""
+        """The jobs that gave the file under `name`: none if there is no file, an error if it is not ours."""
         path = self.path / name
         if not os.path.lexists(path):
             return set()
@@ -73,7 +73,7 @@ class OutputFolder:
     def holds_ours(self, name: Path) -> bool:
         try:
             return bool(self.jobs_behind(name))
-        except InputError:
+        except (InputError, OSError):
             return False
 
 

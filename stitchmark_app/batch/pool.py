@@ -14,6 +14,7 @@ from tqdm import tqdm
 from stitchmark.errors import InputError
 from stitchmark.imagefile import pixel_count, read_content
 from stitchmark_app.batch.sources import Source
+from stitchmark_app.output import tell
 
 T = TypeVar("T")
 
@@ -46,8 +47,10 @@ class Pool:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.stop()
+        if kind is KeyboardInterrupt:
+            tell("Finishing the files in progress. Press Ctrl-C again to give them up.")
         self._threads.shutdown(cancel_futures=True)
         self._bar.close()
 

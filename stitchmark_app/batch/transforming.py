@@ -65,8 +65,9 @@ def transform(
         for folder in (run.good, run.failed):
             folder.sweep(source.name for source in sources)
         for source, fields in pool.map(run.process):
-            counts[_report(source, fields, describe, as_json)] += 1
-            if (isinstance(fields, Exception) or not fields["ok"]) and _is_stale(run.good, source, fields):
+            state = _report(source, fields, describe, as_json)
+            counts[state] += 1
+            if state in ("failed", "with an error") and run.good.holds_ours(source.name):
                 tell(printable(f"{out / source.name} is from an earlier run, and was left as it is."))
     tell(", ".join(f"{count} {state}" for state, count in counts.items()) + ".")
     if counts["not started"]:
@@ -120,10 +121,6 @@ def _report(
         state, text = "failed", f"FAILED: {describe(fields)} (set aside as {fields['output']})"
     show(source.path, text, fields, as_json=as_json)
     return state
-
-
-def _is_stale(good: OutputFolder, source: Source, fields: object) -> bool:
-    return not isinstance(fields, CancelledError) and good.holds_ours(source.name)
 
 
 def _holds_outputs(ours: tuple[Path, ...], folder: Path) -> bool:
