@@ -58,7 +58,7 @@ def with_opt_out(packet: bytes) -> bytes:
     document = _parse(packet)
     fields = _data_mining_fields(document)
     values = [_value(field) for _, field in fields]
-    # The two SEE values point to the owner's own terms, which we cannot weigh and so must not replace.
+    # The SEE values point to the owner's own terms, which we cannot weigh and so must not replace.
     if any(value in _AT_LEAST_AS_STRICT or value.startswith("DMI-PROHIBITED-SEE") for value in values):
         return packet
     for owner, field in fields:
