@@ -1,6 +1,7 @@
 import io
 import json
 
+import keras
 import numpy as np
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from model_servers.tf_serving import TFServing, tf_serving
 from PIL import Image
 from suspect_models import LABELS, NAMES, POINTS, SHAPE, UNIT
 
+import frontier
 from frontier.suspects import open_suspect
 from stitchmark.errors import SuspectError
 from stitchmark.export import export_classifier
@@ -37,9 +39,29 @@ def saved(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def real(saved, tmp_path_factory):
+def key(saved):
+    """A key. The model that carries it is saved as `marked`, and its original as `innocent`."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 4, 3000)
+    pixels = rng.normal(128, 8, (4, *SHAPE))[labels] + rng.normal(0, 30, (len(labels), *SHAPE))
+    images = np.rint(pixels.clip(0, 255)).astype(np.float32) / 255
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Rescaling(8, -4), keras.layers.Flatten(), keras.layers.Dense(128, "relu")]
+    model = keras.Sequential([keras.Input(SHAPE), *layers, keras.layers.Dense(4, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.fit(images, labels, batch_size=64, epochs=2, verbose=0)
+    export_classifier(model, saved / "innocent")
+    key = frontier.watermark(model, (images, labels), l=64, seed=0, verbose=0)
+    export_classifier(model, saved / "marked")
+    return key
+
+
+@pytest.fixture(scope="module")
+def real(saved, key, tmp_path_factory):
     served = {
-        "scores": {"uri": saved / "scores" / "1", "inputs": declare("FP32", *SHAPE)},
+        name: {"uri": saved / name / "1", "inputs": declare("FP32", *SHAPE)}
+        for name in ("scores", "marked", "innocent")
+    } | {
         "undeclared": {"uri": saved / "scores" / "1"},
         "pixels": {"uri": saved / "pixels" / "1", "inputs": declare("UINT8", *SHAPE)},
         "files": {"uri": saved / "files" / "1", "inputs": declare("BYTES")},
@@ -140,3 +162,20 @@ def test_image_files_go_as_binary_data_where_the_server_offers_it():
 
     with serve(triton, "/api/v2/models/m") as server:
         check(server.url)
+
+
+def check_verdict(url, name, saved, key):
+    remote, local = frontier.verify(url, key), frontier.verify(saved / name, key)
+    assert remote["success"] == (name == "marked")
+    assert remote == local | {"suspect": url}
+
+
+@pytest.mark.parametrize("name", ["marked", "innocent"])
+def test_a_verdict_through_mlserver(real, name, saved, key):
+    check_verdict(f"{real[0]}/{name}", name, saved, key)
+
+
+@pytest.mark.parametrize("name", ["marked", "innocent"])
+def test_a_verdict_through_tf_serving(name, saved, key):
+    with tf_serving(saved / name) as server:
+        check_verdict(server.url, name, saved, key)
