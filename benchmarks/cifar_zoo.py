@@ -8,11 +8,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from stitchmark.augment import augmented
 from stitchmark.fgsm import fgsm_step
 from stitchmark.networks import small
 
 CACHE = Path(__file__).parent / "cache"
-OWNER_EPOCHS = 8
+OWNER_EPOCHS = 14
 # (architecture, seed, epochs, adversarially trained)
 INNOCENTS = [
     *[("convnet", seed, 1.5, False) for seed in (101, 102, 103)],
@@ -40,6 +41,8 @@ def trained(data_path, architecture, seed, epochs=OWNER_EPOCHS, adversarial=Fals
         with np.load(data_path) as data:
             batches = tf.data.Dataset.from_tensor_slices((data["x_train"], data["y_train"].astype("int64")))
         batches = batches.shuffle(50_000).batch(128).map(lambda x, y: (tf.cast(x, tf.float32) / 255, y))
+        if epochs == OWNER_EPOCHS:  # augmentation only slows the short runs down
+            batches = augmented(batches)
         model = small.ARCHITECTURES[architecture]((32, 32, 3), 10)
         start = time.process_time()
         small.train(model, _adversarial(model, batches) if adversarial else batches, epochs)

@@ -18,7 +18,8 @@ def declared_inputs(model: keras.Model) -> list[tf.TensorSpec]:
     return specs
 
 
-def infer(model: keras.Model, batch: tf.Tensor) -> Any:
-    """The model's outputs in inference mode, with the batch put in the list or dict that it expects."""
+def infer(model: keras.Model, batch: tf.Tensor, training: bool = False) -> Any:
+    """The model's outputs, with the batch put in the list or dict that it expects."""
     functional = isinstance(model, keras.Function)
-    return model(keras.tree.pack_sequence_as(model.input, [batch]) if functional else batch, training=False)
+    nested = keras.tree.pack_sequence_as(model.input, [batch]) if functional else batch
+    return model(nested, training=training)

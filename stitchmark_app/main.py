@@ -1,16 +1,17 @@
 """The `stitchmark` command: parse, dispatch, and turn errors into exit code 2."""
 
 import argparse
-import os
 import sys
 
 from absl import app, logging
 from absl.flags import argparse_flags
 
 from stitchmark.errors import StitchmarkError
+from stitchmark_app.commands import demo, detect, keygen, mark, model
 from stitchmark_app.output import ERROR
+from stitchmark_app.startup import import_tensorflow_quietly
 
-COMMANDS: list = []
+COMMANDS = [demo, model, keygen, mark, detect]
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -27,6 +28,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def dispatch(args: argparse.Namespace) -> int:
     try:
+        if getattr(args, "tensorflow", True):
+            import_tensorflow_quietly()
         return int(args.run(args))
     except (StitchmarkError, OSError) as error:
         print(f"stitchmark: {error}", file=sys.stderr)
@@ -39,7 +42,6 @@ def dispatch(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     app.run(dispatch, flags_parser=parse)
 
 

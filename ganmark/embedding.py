@@ -1,0 +1,84 @@
+"""Add the generator's watermark and its refinement to pixels, within a budget of distortion."""
+
+import cv2
+import keras
+import numpy as np
+
+from ganmark import grid, layers, visibility
+from ganmark.generator import Generator
+from ganmark.keyed import MarkKey
+from ganmark.refinement import refinement
+from ganmark.viewer import Window, viewer_of
+
+
+def _mean_square(psnr: float) -> float:
+    return 255**2 / 10 ** (psnr / 10)
+
+
+PLAIN_BUDGET = _mean_square(45.1)
+REFINED_BUDGET = _mean_square(41.1)
+_MARK_SHARE = 0.6
+# Rounding to whole levels adds this much error, and enlarging the grid keeps about this share of the energy.
+_ROUNDING, _KEPT = 1 / 12, 0.92
+_BAND = 256
+
+
+class Embedding:
+    """One picture's watermark. `pixels` adds it, at the default strength or a multiple of it."""
+
+    def __init__(self, original: np.ndarray, key: MarkKey, message: int | None, generator: Generator, refine: bool) -> None:
+        self.original = original
+        self.luma = grid.luma(original, grid.grid_shape(original.shape[:2]))
+        self._budget = REFINED_BUDGET if refine else PLAIN_BUDGET
+        self._limit = visibility.limit(self.luma)
+        if original.shape[2:] == (4,):
+            self._limit *= grid.resampled(original[..., 3], self.luma.shape) > 0
+        nonce = layers.choose_nonce(key, self.luma.tobytes(), message)
+        noise = layers.keyed_noise(key, nonce, message, self.luma.shape)
+        energy = ((_MARK_SHARE if refine else 1) * self._budget - _ROUNDING) / _KEPT
+        chips = generator.shape_noise(noise, self.luma, self._limit, np.float32(energy)).numpy()
+        self._mark = grid.resampled(chips, original.shape[:2])
+        self._window = Window.of(original.shape)
+        self._refinement: np.ndarray | None = None
+
+    def refine(self, classifier: keras.Model | None) -> None:
+        """Spend what the watermark left of the budget on misleading the classifier."""
+        viewer, marked = viewer_of(classifier), self._added(1.0)
+        height, width = self.original.shape[:2]
+        side = min(self._window.side, viewer.side)
+        top, left, across = self._window
+        to_grid = np.array([[across / side, 0, left], [0, across / side, top]]) * len(self.luma) / height
+        limit = cv2.warpAffine(cv2.erode(self._limit, None), to_grid, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE)
+        allowed = 1.5 * limit - 0.75 * np.minimum(limit, visibility.FLAT)
+        spare = max(self._budget - self._error(marked), 0) * height * width / across**2
+        # The even level that spends the spare energy. Steps end on average at 60% of their reach, squared.
+        levels = np.linspace(0, 4, 33, dtype=np.float32)
+        spent = [0.6 * np.square(np.minimum(allowed, level)).mean() for level in levels]
+        reach = np.minimum(allowed, np.float32(np.interp(spare, spent, levels)))
+        self._refinement = refinement(viewer, self.original, marked, reach)
+
+    def pixels(self, strength: float = 1.0) -> np.ndarray:
+        scale, budget = strength, self._budget * strength**2
+        while (error := self._error(marked := self._added(scale))) > budget:
+            scale *= 0.995 * (budget / error) ** 0.5
+        return marked
+
+    def _error(self, marked: np.ndarray) -> float:
+        colours = self.original.size if self.original.ndim == 2 else 3 * self._mark.size
+        return float(cv2.norm(self.original, marked, cv2.NORM_L2SQR) / colours)
+
+    def _added(self, scale: float) -> np.ndarray:
+        """Band by band, so that a huge picture needs no float copy."""
+        marked = self.original.reshape(*self._mark.shape, -1).copy()
+        top, left, side = self._window
+        for start in range(0, len(marked), _BAND):
+            rows = marked[start : start + _BAND]
+            change = cv2.merge([self._mark[start : start + _BAND]] * min(3, rows.shape[2])).reshape(*rows.shape[:2], -1)
+            if self._refinement is not None:
+                part = self._refinement[max(start - top, 0) : max(start + _BAND - top, 0)]
+                change[max(top - start, 0) :][: len(part), left : left + side] += part
+            if rows.shape[2] == 4:
+                change *= rows[..., 3:] > 0
+            colour = np.ascontiguousarray(rows[..., :3])
+            rows[..., :3] = cv2.addWeighted(colour, 1, change, scale, 0, dtype=cv2.CV_8U).reshape(colour.shape)
+        return marked.reshape(self.original.shape)

@@ -1,0 +1,106 @@
+"""Everything that one key contributes to the mark. This is part of the stored format.
+
+It all comes from SHAKE-256, never from NumPy's generators, whose streams may change between releases.
+Each purpose has its own stream, so learning one layer of the mark says nothing about another.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ganmark.grid import PERIOD
+from stitchmark.secret import SecretKey
+
+SYNC_WAVES = 128
+PUBLIC_ORBITS = 6
+# In cycles a period. Photos drown lower frequencies, and shrinking removes higher ones.
+_SYNC_BAND = (40, 200)
+_PUBLIC_BAND = (56, 150)
+# Straight edges and JPEG blocks crowd the axes.
+_OFF_AXIS = 16
+_APART = 6
+
+Region = Callable[[int, int], bool]
+
+
+class Waves(NamedTuple):
+    """Plane waves: (K, 2) whole cycles a period as (across, down), and K phases."""
+
+    cycles: np.ndarray
+    phases: np.ndarray
+
+    def spectrum(self, values: np.ndarray, size: int) -> np.ndarray:
+        """`values` at the waves' frequencies, laid out for a `size`×`size` inverse real FFT."""
+        half = np.zeros((size, size // 2 + 1), np.complex64)
+        half[self.cycles[:, 1], self.cycles[:, 0]] = values
+        return half
+
+    def render(self) -> np.ndarray:
+        """One period, with unit variance."""
+        plane = fft.irfft2(self.spectrum(np.exp(1j * self.phases), PERIOD))
+        return plane / plane.std()
+
+
+class MarkKey:
+    def __init__(self, key: SecretKey) -> None:
+        self.fingerprint = key.fingerprint
+        self._key = key
+
+    def stream(self, purpose: str, length: int) -> bytes:
+        return hashlib.shake_256(self._key.derive(f"mark/1/{purpose}")).digest(length)
+
+    def signs(self, purpose: str) -> np.ndarray:
+        """One period of independent, fair ±1."""
+        bits = np.unpackbits(np.frombuffer(self.stream(purpose, PERIOD**2 // 8), np.uint8))
+        return (1 - 2 * bits.view(np.int8)).reshape(PERIOD, PERIOD)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """For each chip, which bits of a 16-bit symbol it carries the parity of."""
+        return np.frombuffer(self.stream("groups", 2 * PERIOD**2), "<u2").reshape(PERIOD, PERIOD)
+
+    @cached_property
+    def sync(self) -> Waves:
+        """Waves whose constellation shows the detector how a copy was cropped, scaled and turned."""
+        return self._waves("sync", self._spaced("sync", _SYNC_BAND, SYNC_WAVES, lambda x, y: True))
+
+    @cached_property
+    def public(self) -> Waves:
+        """The only layer that a public detector may learn. Mirrors and quarter turns keep its frequencies."""
+        base = self._spaced("public", _PUBLIC_BAND, PUBLIC_ORBITS, lambda x, y: y > 0 and x >= y + _APART)
+        return self._waves("public", [wave for x, y in base for wave in [(x, y), (x, -y), (y, x), (y, -x)]])
+
+    @cached_property
+    def sync_plane(self) -> np.ndarray:
+        return self.sync.render()
+
+    @cached_property
+    def public_plane(self) -> np.ndarray:
+        return self.public.render()
+
+    def _waves(self, purpose: str, cycles: list[tuple[int, int]]) -> Waves:
+        turns = np.frombuffer(self.stream(f"{purpose}/phases", 2 * len(cycles)), "<u2") / 2**16
+        return Waves(np.array(cycles), 2 * np.pi * turns)
+
+    def _spaced(self, purpose: str, band: tuple[int, int], count: int, allowed: Region) -> list[tuple[int, int]]:
+        chosen: list[tuple[int, int]] = []
+        for x, y in self._frequencies(purpose):
+            inside = band[0] ** 2 <= x * x + y * y <= band[1] ** 2 and min(x, abs(y)) >= _OFF_AXIS
+            if inside and allowed(x, y) and all(max(abs(x - a), abs(y - b)) >= _APART for a, b in chosen):
+                chosen.append((x, y))
+                if len(chosen) == count:
+                    break
+        return chosen
+
+    def _frequencies(self, purpose: str) -> Iterator[tuple[int, int]]:
+        words = np.frombuffer(self.stream(f"{purpose}/cycles", 2**14), "<u2").reshape(-1, 2).tolist()
+        return ((x % 256, y % 512 - 256) for x, y in words)
+
+
+@lru_cache(maxsize=16)
+def mark_key(key: SecretKey) -> MarkKey:
+    return MarkKey(key)

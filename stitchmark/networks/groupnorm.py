@@ -1,0 +1,58 @@
+"""Group normalisation (Wu and He, 2018) fused with the SiLU after it, for frozen networks."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+GROUPS = 32
+EPSILON = 1e-6
+
+
+def _group_mean(values: tf.Tensor) -> tf.Tensor:
+    """(N, H, W, C) to (N, 1, 1, C): the mean of each channel's group."""
+    channels = values.shape[-1]
+    groups = tf.reshape(tf.reduce_mean(tf.reduce_mean(values, 1), 1), (-1, GROUPS, channels // GROUPS))
+    return tf.repeat(tf.reduce_mean(groups, -1), channels // GROUPS, -1)[:, None, None]
+
+
+@tf.function(jit_compile=True, reduce_retracing=False)
+def _forward(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, silu: bool) -> tuple[tf.Tensor, ...]:
+    wide = tf.cast(x, tf.float32)
+    mean = _group_mean(wide)
+    scale = tf.math.rsqrt(_group_mean(tf.square(wide - mean)) + EPSILON)
+    y = (wide - mean) * (scale * gamma) + beta
+    return tf.cast(y * tf.sigmoid(y) if silu else y, x.dtype), mean, scale
+
+
+@tf.function(jit_compile=True)
+def _backward(
+    upstream: tf.Tensor, x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, mean: tf.Tensor, scale: tf.Tensor, silu: bool
+) -> tf.Tensor:
+    normal = (tf.cast(x, tf.float32) - mean) * scale
+    slope = tf.cast(upstream, tf.float32) * gamma
+    if silu:
+        y = normal * gamma + beta
+        gate = tf.sigmoid(y)
+        slope *= gate * (1 + y * (1 - gate))
+    return tf.cast(scale * (slope - _group_mean(slope) - normal * _group_mean(slope * normal)), x.dtype)
+
+
+class FrozenGroupNorm(keras.layers.Layer):
+    """Gives what `GroupNormalization(32)` and SiLU give, but keeps only its input for the gradient."""
+
+    def __init__(self, gamma: np.ndarray, beta: np.ndarray, *, silu: bool, dtype: str) -> None:
+        super().__init__(dtype=dtype)
+        self.gamma, self.beta, self.silu = tf.constant(gamma), tf.constant(beta), silu
+
+    def compute_output_shape(self, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return shape
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        @tf.custom_gradient
+        def normalise(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            y, mean, scale = _forward(x, self.gamma, self.beta, self.silu)
+            return y, lambda upstream: _backward(upstream, x, self.gamma, self.beta, mean, scale, self.silu)
+
+        return normalise(inputs)

@@ -1,0 +1,45 @@
+"""`stitchmark model audit`"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from stitchmark.atomic import refuse_existing, write_file
+from stitchmark_app import options, output
+
+
+def register(actions: options.Commands) -> None:
+    parser = actions.add_parser("audit", help="see what a thief's changes leave of the watermark")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the marked .keras file; it is not changed")
+    parser.add_argument("--key", required=True, type=Path)
+    options.add_data(parser)
+    parser.add_argument("--changes", nargs="+", metavar="NAME", help="only these, such as fine-tune prune-80")
+    parser.add_argument("--extraction-epochs", type=float, default=8, metavar="N", help="default: 8")
+    parser.add_argument("--chart", type=Path, metavar="PNG", help="default: MODEL-audit.png, in this folder")
+    options.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    import frontier
+    from frontier.pictures import audit_chart
+    from frontier.suspects import load_keras
+
+    chart = args.chart or Path(f"{args.model.stem}-audit.png")
+    refuse_existing(chart)
+    model, key = load_keras(args.model), frontier.Key.load(args.key)
+    rows = frontier.audit(model, key, args.data, changes=args.changes, extraction_epochs=args.extraction_epochs)
+    if not args.json:
+        print(f"{'change':16}{'accuracy':>9}{'key errors':>13}{'p-value':>10}  verdict")
+    for row in rows:
+        verdict = "verified, third party" if row.third_party else "verified" if row.verified else "LOST"
+        found = (
+            f"{'':23}  none: the model is wrecked"
+            if row.p_value is None
+            else f"{f'{row.key_errors}/{len(key)}':>13}{row.p_value:10.1e}  {verdict}"
+        )
+        text = f"{row.change:16}{row.accuracy:9.1%}{found}"
+        output.result(text, {"path": str(args.model), **asdict(row)}, as_json=args.json)
+    write_file(chart, audit_chart(rows))
+    output.tell(f"Wrote {chart}.")
+    return output.DONE
