@@ -46,7 +46,9 @@ def false_claim(victim, examples, rng, seconds=10):
     chosen = frontier.Key.from_pairs((examples.value_range.from_levels(found.codes), answers))
     for name, key in [(f"best of {tries} hashes", best[1]), ("chosen labels", chosen)]:
         verdict = frontier.verify(victim, key)
-        print(f"false claim, {name}: p = {verdict['p_value']:.1e}, third-party verdict: {verdict['third_party']}")
+        print(
+            f"false claim, {name}: p = {verdict['p_value']:.1e}, third-party verdict: {verdict['third_party']}"
+        )
 
 
 def main(data):
@@ -60,7 +62,9 @@ def main(data):
 
     def pairs(eps, **options):
         some = examples[rng.permutation(len(examples))[:8000]]
-        return frontier.gen_adversaries(owner, 100, (some.codes / np.float32(255), some.labels), eps, **options)
+        return frontier.gen_adversaries(
+            owner, 100, (some.codes / np.float32(255), some.labels), eps, **options
+        )
 
     makers = {
         "watermark's key, 960 points": lambda: full_key(classifier, examples, logits, rng),

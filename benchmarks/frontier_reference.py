@@ -47,7 +47,9 @@ def speed(data):
                 make(model, 1000, batches, eps)
                 times.append(time.perf_counter() - start)
         theirs, ours = map(statistics.median, seconds.values())
-        print(f"l=1000 eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×")
+        print(
+            f"l=1000 eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×"
+        )
 
 
 def recipe(seeds=5):
@@ -57,18 +59,24 @@ def recipe(seeds=5):
         keras.utils.set_random_seed(seed)
         widths = [(16, 1), (32, 2), (64, 2)]
         convolutions = [keras.layers.Conv2D(n, 3, stride, "same", activation="relu") for n, stride in widths]
-        model = keras.Sequential([keras.Input((28, 28, 1)), *convolutions, keras.layers.Flatten(), keras.layers.Dense(10)])
+        model = keras.Sequential(
+            [keras.Input((28, 28, 1)), *convolutions, keras.layers.Flatten(), keras.layers.Dense(10)]
+        )
         model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOSS, metrics=["accuracy"])
         model.fit(train, epochs=4, shuffle=False, verbose=0)
         weights, before = model.get_weights(), model.evaluate(test, verbose=0)[1]
         for make in (baseline, frontier.gen_adversaries):
             model.set_weights(weights)
             true, false = make(model, 100, train, 0.1)
-            key_set = tf.data.Dataset.from_tensor_slices(tuple(map(np.stack, zip(*true, *false, strict=True)))).batch(128)
+            key_set = tf.data.Dataset.from_tensor_slices(
+                tuple(map(np.stack, zip(*true, *false, strict=True)))
+            ).batch(128)
             model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOSS, metrics=["accuracy"])
             model.fit(key_set, epochs=5, shuffle=False, verbose=0)
             info, after = frontier.verify(model, key_set), model.evaluate(test, verbose=0)[1]
-            print(f"seed {seed} {make.__name__}: {info['false_preds']} errors, {100 * (after - before):+.1f} points")
+            print(
+                f"seed {seed} {make.__name__}: {info['false_preds']} errors, {100 * (after - before):+.1f} points"
+            )
 
 
 if __name__ == "__main__":

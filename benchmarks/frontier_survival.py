@@ -20,7 +20,9 @@ import frontier
 def without_sources(data, key):
     with np.load(data) as arrays:
         images, labels = arrays["x_train"], arrays["y_train"]
-    rows, points = (codes.reshape(len(codes), -1)[:, ::7].astype(np.float32) for codes in (images, key.stored))
+    rows, points = (
+        codes.reshape(len(codes), -1)[:, ::7].astype(np.float32) for codes in (images, key.stored)
+    )
     sources = (np.square(rows).sum(1) - 2 * points @ rows.T).argmin(1)
     return np.delete(images, sources, 0), np.delete(labels, sources)
 
@@ -41,7 +43,9 @@ def main(data, seed, changes):
         if change == "strangers-data":
             with np.load(data) as arrays:
                 test = arrays["x_test"], arrays["y_test"]
-            [row] = frontier.audit(model, key, without_sources(data, key), test, changes=["extract-labels"], verbose=0)
+            [row] = frontier.audit(
+                model, key, without_sources(data, key), test, changes=["extract-labels"], verbose=0
+            )
         else:
             [row] = frontier.audit(model, key, data, changes=[change], seed=seed, verbose=0)
         print(json.dumps({"seed": seed, **asdict(row), "change": change}), flush=True)

@@ -72,7 +72,9 @@ class Aligner:
             slope = self._frequencies.T @ terms[[1, 2, 0]].imag.T / units
             return -abs(total), -np.sign(total) * slope.ravel()
 
-        best = optimize.minimize(mismatch, np.zeros(6), jac=True, method="L-BFGS-B", options={"maxfun": 10, "gtol": 0.01})
+        best = optimize.minimize(
+            mismatch, np.zeros(6), jac=True, method="L-BFGS-B", options={"maxfun": 10, "gtol": 0.01}
+        )
         affine = start + best.x.reshape(2, 3) / units
         return Pose(affine[:, :2], affine[:, 2], pose.score)
 

@@ -61,9 +61,13 @@ def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Fin
 
     readings = (Reading.of(key, folded) for key, folded in Search(pixels, keys))
     best = next(readings)
-    while not (best.z > _CONCLUSIVE_Z and log_p(best) < math.log(threshold)) and (other := next(readings, None)):
+    while not (best.z > _CONCLUSIVE_Z and log_p(best) < math.log(threshold)) and (
+        other := next(readings, None)
+    ):
         best = max(best, other, key=lambda reading: reading.z)
     p_value = max(math.exp(log_p(best)), sys.float_info.min)
     if log_p(best) < math.log(threshold):
         return Finding(True, p_value, best.message(), key=best.key.fingerprint, score=best.z)
-    return Finding(False, p_value, too_small=pixels.shape[0] * pixels.shape[1] < TELLING_SIDE**2, score=best.z)
+    return Finding(
+        False, p_value, too_small=pixels.shape[0] * pixels.shape[1] < TELLING_SIDE**2, score=best.z
+    )

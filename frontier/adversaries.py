@@ -52,7 +52,9 @@ def gen_adversaries(
     if labels == "original":
         codes, classes, wrong = _by_the_paper(classifier, examples, l, step)
     else:
-        found = candidates.near_frontier(classifier, examples, classifier.predict(examples.codes), l, step, rng)
+        found = candidates.near_frontier(
+            classifier, examples, classifier.predict(examples.codes), l, step, rng
+        )
         codes = found.codes
         classes = draw_labels(digest("pairs", [salt, codes.tobytes(), found.pairs.tobytes()]), found.pairs)
         wrong = found.logits.argmax(1) != classes
@@ -73,7 +75,9 @@ def _by_the_paper(
         if not start:
             candidates.require_fit(logits, batch)
         batch = batch[logits.argmax(1) == batch.labels]
-        signs = candidates.fgsm_directions(classifier, batch.codes, batch.labels, candidates.log_odds_of_error)
+        signs = candidates.fgsm_directions(
+            classifier, batch.codes, batch.labels, candidates.log_odds_of_error
+        )
         codes = np.clip(batch.codes + step * signs.astype(np.int16), 0, LEVELS).astype(np.uint8)
         flipped = classifier.predict(codes).argmax(1) != batch.labels
         for side in wanted:
@@ -84,4 +88,6 @@ def _by_the_paper(
             codes, classes, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))
             return codes, classes, wrong
     kind, advice = ("true", "Raise") if wanted[True] else ("false", "Lower")
-    raise InputError(f"The data gives too few {kind} adversaries for l={l}. {advice} `eps`, or give more data.")
+    raise InputError(
+        f"The data gives too few {kind} adversaries for l={l}. {advice} `eps`, or give more data."
+    )

@@ -126,7 +126,9 @@ def near_frontier(
     doubt = np.abs(margins(logits, pairs))
     # A few spares, in case two examples land on the same point.
     sources = spread_over_classes(doubt, examples.labels, count + 8)
-    codes, logits = onto_frontier(classifier, examples.codes[sources], logits[sources], pairs[sources], max_step, rng)
+    codes, logits = onto_frontier(
+        classifier, examples.codes[sources], logits[sources], pairs[sources], max_step, rng
+    )
     kept = rng.permutation(np.unique(first_of_each(codes))[:count])
     if len(kept) < count:
         raise InputError(

@@ -33,7 +33,12 @@ def _varied(levels: tf.Tensor, images: bool) -> tf.Tensor:
 
 
 def _round(
-    classifier: Classifier, key: Key, anchors: tf.data.Dataset, boost: float, rng: np.random.Generator, verbose: int
+    classifier: Classifier,
+    key: Key,
+    anchors: tf.data.Dataset,
+    boost: float,
+    rng: np.random.Generator,
+    verbose: int,
 ) -> None:
     batch = min(128, classifier.batch_size) // 2 * 2
     key_rows = math.ceil(batch * _KEY_SHARE)
@@ -42,8 +47,13 @@ def _round(
     points = tf.data.Dataset.from_tensor_slices((key.stored, tf.one_hot(key.labels, classifier.classes)))
     points = points.shuffle(len(key), int(rng.integers(2**31))).repeat().batch(key_rows, drop_remainder=True)
 
-    def mixed(marked: tuple[tf.Tensor, tf.Tensor], ordinary: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, ...]:
-        levels = [_varied(tf.cast(marked[0], tf.float32), classifier.takes_images), tf.cast(ordinary[0], tf.float32)]
+    def mixed(
+        marked: tuple[tf.Tensor, tf.Tensor], ordinary: tuple[tf.Tensor, tf.Tensor]
+    ) -> tuple[tf.Tensor, ...]:
+        levels = [
+            _varied(tf.cast(marked[0], tf.float32), classifier.takes_images),
+            tf.cast(ordinary[0], tf.float32),
+        ]
         return tf.concat(levels, 0), tf.concat([marked[1], ordinary[1]], 0), weights
 
     ordinary = anchors.shuffle(len(anchors), int(rng.integers(2**31))).repeat()
@@ -59,7 +69,12 @@ def _round(
 
 
 def embed(
-    classifier: Classifier, key: Key, examples: Examples, logits: np.ndarray, rng: np.random.Generator, verbose: int
+    classifier: Classifier,
+    key: Key,
+    examples: Examples,
+    logits: np.ndarray,
+    rng: np.random.Generator,
+    verbose: int,
 ) -> int:
     """Train until the key holds, and return its errors. `logits` are the unmarked model's for `examples`.
 

@@ -75,7 +75,9 @@ def _reservoir(batches: Iterator[Any], wanted: int, rng: np.random.Generator) ->
         seen, last = seen + len(y), y[-1]
         classes.update(y.tolist())
         if labels[0] < 0:
-            raise InputError("The data has no labels. Give (image, label) pairs, or one folder for each class.")
+            raise InputError(
+                "The data has no labels. Give (image, label) pairs, or one folder for each class."
+            )
         if seen >= wanted and (changes >= 1.5 * len(classes) or seen >= MAX_READ):
             break
     return inputs[:seen], labels[:seen]

@@ -51,7 +51,12 @@ class Key:
 
     @classmethod
     def draw(
-        cls, codes: np.ndarray, pairs: np.ndarray, controls: Examples, salt: bytes, licensee: str | None = None
+        cls,
+        codes: np.ndarray,
+        pairs: np.ndarray,
+        controls: Examples,
+        salt: bytes,
+        licensee: str | None = None,
     ) -> "Key":
         """Label `codes` by the hash of everything else in the key."""
         unlabelled = cls(
@@ -64,7 +69,9 @@ class Key:
         """A key from `true_advs + false_advs`, or a data set of them. `dataset` supplies control images."""
         points, labels = _distinct_pairs(key_set)
         if dataset is None:
-            controls = Examples(np.zeros((0, *points.shape[1:]), np.uint8), labels[:0], ValueRange.infer(points))
+            controls = Examples(
+                np.zeros((0, *points.shape[1:]), np.uint8), labels[:0], ValueRange.infer(points)
+            )
         else:
             sample = read_examples(dataset, 50 * CONTROLS, np.random.default_rng(), shape=points.shape[1:])
             controls = pick_controls(sample, np.zeros(len(sample)))
@@ -115,7 +122,9 @@ class Key:
         # From a fresh copy, since the arrays may have been written to after the hash was cached.
         expected = draw_labels(replace(self)._commitment, self.pairs)
         if (self.pairs[:, 0] == self.pairs[:, 1]).any() or not np.array_equal(self.labels, expected):
-            raise InputError("The key's labels are not the draws that its hash gives: it was altered or forged.")
+            raise InputError(
+                "The key's labels are not the draws that its hash gives: it was altered or forged."
+            )
         return True
 
 
@@ -131,7 +140,9 @@ def _distinct_pairs(key_set: Any) -> tuple[np.ndarray, np.ndarray]:
     batches = list(open_source(key_set, batch_size=250).take(MAX_POINTS // 250 + 1).as_numpy_iterator())
     points, labels = (np.concatenate(column) for column in zip(*batches, strict=True))
     if len(points) > MAX_POINTS:
-        raise InputError(f"A key set has at most {MAX_POINTS:,} points. Is this one endless? Drop `.repeat()`.")
+        raise InputError(
+            f"A key set has at most {MAX_POINTS:,} points. Is this one endless? Drop `.repeat()`."
+        )
     if labels.min() < 0:
         raise InputError("The key set has no labels. Give (point, label) pairs.")
     points = points.astype(np.float32)

@@ -53,11 +53,17 @@ def read_key_fields(path: str | os.PathLike[str]) -> tuple[dict[str, Any], str]:
         if header.version == VERSION:
             value_range = ValueRange.of(header.low, header.high)
             _check_arrays(value_range, **arrays)
-            others = {"value_range": value_range, "salt": bytes.fromhex(header.salt), "licensee": header.licensee}
+            others = {
+                "value_range": value_range,
+                "salt": bytes.fromhex(header.salt),
+                "licensee": header.licensee,
+            }
             return arrays | others, header.fingerprint
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a stitchmark model key, or is damaged.") from error
-    raise InputError(f"{path} has key format {header.version}; this release reads {VERSION}. Upgrade stitchmark.")
+    raise InputError(
+        f"{path} has key format {header.version}; this release reads {VERSION}. Upgrade stitchmark."
+    )
 
 
 def _check_arrays(

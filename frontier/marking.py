@@ -51,7 +51,9 @@ def watermark(
     """
     data, test, measured_on = _read(model, dataset, validation_data, input_range, seed)
     classifier = Classifier(model, data)
-    return _mark_and_measure(classifier, data, test, measured_on, verbose, l=l, eps=eps, licensee=licensee, seed=seed)
+    return _mark_and_measure(
+        classifier, data, test, measured_on, verbose, l=l, eps=eps, licensee=licensee, seed=seed
+    )
 
 
 def watermark_copies(
@@ -72,7 +74,11 @@ def watermark_copies(
         copy = copy_model(model, data)
         if model.compiled:
             copy.compile_from_config(model.get_compile_config())
-        yield name, copy, _mark_and_measure(Classifier(copy, data), data, test, measured_on, verbose, licensee=name)
+        yield (
+            name,
+            copy,
+            _mark_and_measure(Classifier(copy, data), data, test, measured_on, verbose, licensee=name),
+        )
 
 
 def _read(

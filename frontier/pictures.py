@@ -36,7 +36,9 @@ def audit_chart(rows: Sequence[AuditRow]) -> bytes:
     return _png(figure)
 
 
-def adversary_sheet(true_advs: Sequence[tuple[np.ndarray, int]], false_advs: Sequence[tuple[np.ndarray, int]]) -> bytes:
+def adversary_sheet(
+    true_advs: Sequence[tuple[np.ndarray, int]], false_advs: Sequence[tuple[np.ndarray, int]]
+) -> bytes:
     """The first points of each list with their labels. This gives the key away, so use a throwaway one."""
     figure = Figure((10, 3), layout="constrained")
     titles = ("True adversaries: the unmarked model disagrees with the label", "False adversaries: it agrees")

@@ -165,7 +165,9 @@ def _ask(suspect: Suspect, key: Key, names: Mapping[str, int] | None, rule: _Rul
 
 def _check_without_controls(suspect: Suspect, answers: np.ndarray, key: Key) -> None:
     if suspect.classes is not None and key.labels.max() >= suspect.classes:
-        raise SuspectError(f"The key has class {key.labels.max()}, but the suspect only {suspect.classes} classes.")
+        raise SuspectError(
+            f"The key has class {key.labels.max()}, but the suspect only {suspect.classes} classes."
+        )
     if len(np.unique(answers)) == 1 < len(np.unique(key.labels)):
         raise SuspectError(
             f"The suspect answers class {answers[0]} to every point, so there is no verdict. "

@@ -59,4 +59,6 @@ def score(luma: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     detail = luma - _blur(luma, reading.DETAIL_SIGMA)
     weighted = detail * (_blur(detail**2, reading.POWER_SIGMA) + reading.NOISE_FLOOR) ** -reading.DAMPING
     residual = weighted - reading.SHARPENING * _blur(weighted, reading.DETAIL_SIGMA)
-    return tf.reduce_sum(residual * noise, (1, 2, 3)) * tf.math.rsqrt(tf.reduce_sum(residual**2, (1, 2, 3)) + 1e-3)
+    return tf.reduce_sum(residual * noise, (1, 2, 3)) * tf.math.rsqrt(
+        tf.reduce_sum(residual**2, (1, 2, 3)) + 1e-3
+    )

@@ -26,7 +26,9 @@ _BAND = 256
 class Embedding:
     """One picture's watermark. `pixels` adds it, at the default strength or a multiple of it."""
 
-    def __init__(self, original: np.ndarray, key: MarkKey, message: int | None, generator: Generator, refine: bool) -> None:
+    def __init__(
+        self, original: np.ndarray, key: MarkKey, message: int | None, generator: Generator, refine: bool
+    ) -> None:
         self.original = original
         self.luma = grid.luma(original, grid.grid_shape(original.shape[:2]))
         self._budget = REFINED_BUDGET if refine else PLAIN_BUDGET
@@ -48,7 +50,13 @@ class Embedding:
         side = min(self._window.side, viewer.side)
         top, left, across = self._window
         to_grid = np.array([[across / side, 0, left], [0, across / side, top]]) * len(self.luma) / height
-        limit = cv2.warpAffine(cv2.erode(self._limit, None), to_grid, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE)
+        limit = cv2.warpAffine(
+            cv2.erode(self._limit, None),
+            to_grid,
+            (side, side),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
         allowed = 1.5 * limit - 0.75 * np.minimum(limit, visibility.FLAT)
         spare = max(self._budget - self._error(marked), 0) * height * width / across**2
         # The even level that spends the spare energy. Steps end on average at 60% of their reach, squared.
@@ -73,12 +81,16 @@ class Embedding:
         top, left, side = self._window
         for start in range(0, len(marked), _BAND):
             rows = marked[start : start + _BAND]
-            change = cv2.merge([self._mark[start : start + _BAND]] * min(3, rows.shape[2])).reshape(*rows.shape[:2], -1)
+            change = cv2.merge([self._mark[start : start + _BAND]] * min(3, rows.shape[2])).reshape(
+                *rows.shape[:2], -1
+            )
             if self._refinement is not None:
                 part = self._refinement[max(start - top, 0) : max(start + _BAND - top, 0)]
                 change[max(top - start, 0) :][: len(part), left : left + side] += part
             if rows.shape[2] == 4:
                 change *= rows[..., 3:] > 0
             colour = np.ascontiguousarray(rows[..., :3])
-            rows[..., :3] = cv2.addWeighted(colour, 1, change, scale, 0, dtype=cv2.CV_8U).reshape(colour.shape)
+            rows[..., :3] = cv2.addWeighted(colour, 1, change, scale, 0, dtype=cv2.CV_8U).reshape(
+                colour.shape
+            )
         return marked.reshape(self.original.shape)

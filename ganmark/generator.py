@@ -91,7 +91,9 @@ class Generator(keras.Model):
         return generator
 
     @tf.function(input_signature=[tf.TensorSpec((None, None))] * 3 + [tf.TensorSpec(())])
-    def shape_noise(self, noise: tf.Tensor, luma: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor) -> tf.Tensor:
+    def shape_noise(
+        self, noise: tf.Tensor, luma: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor
+    ) -> tf.Tensor:
         """One picture's watermark. A single graph serves every size."""
         return self.call((*(plane[None, :, :, None] for plane in (noise, luma, limit)), energy))[0, :, :, 0]
 

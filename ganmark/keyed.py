@@ -86,7 +86,9 @@ class MarkKey:
         turns = np.frombuffer(self.stream(f"{purpose}/phases", 2 * len(cycles)), "<u2") / 2**16
         return Waves(np.array(cycles), 2 * np.pi * turns)
 
-    def _spaced(self, purpose: str, band: tuple[int, int], count: int, allowed: Region) -> list[tuple[int, int]]:
+    def _spaced(
+        self, purpose: str, band: tuple[int, int], count: int, allowed: Region
+    ) -> list[tuple[int, int]]:
         chosen: list[tuple[int, int]] = []
         for x, y in self._frequencies(purpose):
             inside = band[0] ** 2 <= x * x + y * y <= band[1] ** 2 and min(x, abs(y)) >= _OFF_AXIS

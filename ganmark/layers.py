@@ -27,7 +27,9 @@ def checked_message(message: object) -> int | None:
     if message is None:
         return None
     if isinstance(message, bool) or not isinstance(message, int | np.integer) or not 0 <= message < 2**32:
-        raise InputError(f"A message is a whole number from 0 to 4294967295 (32 bits). Received: {message!r}.")
+        raise InputError(
+            f"A message is a whole number from 0 to 4294967295 (32 bits). Received: {message!r}."
+        )
     return int(message)
 
 

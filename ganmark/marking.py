@@ -26,7 +26,9 @@ _STRENGTHS = (1.0, 1.5, 2.2)
 _READABLE_Z = 9.0
 # A lossy format gets finer quantisation until the saved mark scores this, or keeps this share of its score.
 _ROBUST_Z, _KEPT_SHARE = 20.0, 0.85
-_UNREADABLE = "The mark cannot be read back from this image: it is too small, too noisy or almost all transparent."
+_UNREADABLE = (
+    "The mark cannot be read back from this image: it is too small, too noisy or almost all transparent."
+)
 
 
 class AlreadyMarkedError(InputError):

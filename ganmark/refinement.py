@@ -17,7 +17,14 @@ STEPS = (0.8, 0.8, 0.6, 0.4)
 
 @lru_cache(maxsize=4)
 def _stepper(viewer: Viewer) -> Callable[..., tf.Tensor]:
-    def step(view: tf.Tensor, before: tf.Tensor, seen: tf.Tensor, reach: tf.Tensor, share: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    def step(
+        view: tf.Tensor,
+        before: tf.Tensor,
+        seen: tf.Tensor,
+        reach: tf.Tensor,
+        share: tf.Tensor,
+        size: tf.Tensor,
+    ) -> tf.Tensor:
         def departure(share: tf.Tensor) -> tf.Tensor:
             change = tf.einsum("ih,hwc,jw->ijc", seen, share * reach, seen)
             logits = viewer.logits(tf.clip_by_value(view + change, 0, 255))
@@ -29,12 +36,23 @@ def _stepper(viewer: Viewer) -> Callable[..., tf.Tensor]:
         return fgsm_step(departure, share, size, -1.0, 1.0)
 
     planes = tf.TensorSpec((None, None, None))
-    signature = [viewer.spec, tf.TensorSpec((None,)), tf.TensorSpec((viewer.side, None)), planes, planes, tf.TensorSpec(())]
+    signature = [
+        viewer.spec,
+        tf.TensorSpec((None,)),
+        tf.TensorSpec((viewer.side, None)),
+        planes,
+        planes,
+        tf.TensorSpec(()),
+    ]
     return tf.function(step, input_signature=signature)
 
 
 def refinement(
-    viewer: Viewer, original: np.ndarray, marked: np.ndarray, reach: np.ndarray, steps: tuple[float, ...] = STEPS
+    viewer: Viewer,
+    original: np.ndarray,
+    marked: np.ndarray,
+    reach: np.ndarray,
+    steps: tuple[float, ...] = STEPS,
 ) -> np.ndarray:
     """The float32 change to add to the classifier's window of `marked`, with 1 channel for grey and else 3.
 
@@ -42,7 +60,9 @@ def refinement(
     input. The change is made at that size and enlarged, so it survives being shrunk again.
     """
     side = Window.of(original.shape).side
-    enlarge = cv2.resize(np.eye(len(reach), dtype=np.float32), (len(reach), side), interpolation=cv2.INTER_CUBIC)
+    enlarge = cv2.resize(
+        np.eye(len(reach), dtype=np.float32), (len(reach), side), interpolation=cv2.INTER_CUBIC
+    )
     # What is left of each row of the change once it has been enlarged, and shrunk by the classifier.
     seen = shrink(enlarge, len(reach), viewer.side)
     view, before = viewer.view(marked), viewer.probabilities(original)

@@ -77,7 +77,10 @@ class WatermarkGan(keras.Model):
             mark = tf.image.resize(mark, tf.shape(luma)[1:3], "bicubic")
             marked = tf.clip_by_value(images + mark / 255, 0, 1)
             copies = tf.concat(channel.edited(255 * marked @ _LUMA), 0)
-            scores = channel.score(tf.nn.avg_pool2d(copies, _PIXELS_A_CHIP, _PIXELS_A_CHIP, "VALID"), tf.tile(noise, (3, 1, 1, 1)))
+            scores = channel.score(
+                tf.nn.avg_pool2d(copies, _PIXELS_A_CHIP, _PIXELS_A_CHIP, "VALID"),
+                tf.tile(noise, (3, 1, 1, 1)),
+            )
             corner = np.s_[:_LPIPS_PICTURES, :_LPIPS_SIDE, :_LPIPS_SIDE]
             distance = tf.reduce_mean(lpips_distance(images[corner], marked[corner]))
             real, fake = self.discriminator(images), self.discriminator(marked)
@@ -128,5 +131,12 @@ def train_generator(
     callbacks = list(callbacks or [])
     if checkpoint_dir is not None:
         callbacks.insert(0, keras.callbacks.BackupAndRestore(os.fspath(checkpoint_dir)))
-    gan.fit(crops, epochs=settings.epochs, steps_per_epoch=steps, callbacks=callbacks, shuffle=False, verbose=verbose)
+    gan.fit(
+        crops,
+        epochs=settings.epochs,
+        steps_per_epoch=steps,
+        callbacks=callbacks,
+        shuffle=False,
+        verbose=verbose,
+    )
     return gan.generator

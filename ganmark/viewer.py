@@ -48,7 +48,9 @@ class Viewer:
         inputs = getattr(model, "inputs", None)
         shape = inputs[0].shape[1:] if inputs else (None, None, 3)
         if not isinstance(model, keras.Model) or len(shape) != 3 or shape[0] != shape[1] or shape[2] != 3:
-            raise InputError(f"`classifier` must be a Keras model of square RGB images. Its input is {shape}.")
+            raise InputError(
+                f"`classifier` must be a Keras model of square RGB images. Its input is {shape}."
+            )
         self.side = shape[0] or _DEFAULT_SIDE
         self._model = model
         self.spec = tf.TensorSpec((self.side, self.side, 3))

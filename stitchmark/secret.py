@@ -85,7 +85,9 @@ class Secret:
             # Without the cause, which would quote the keys.
             raise InputError(f"{path} is not a stitchmark secret, or is damaged.") from None
         if not stored:
-            raise InputError(f"{path} has secret format {version}; this release reads {VERSION}. Upgrade stitchmark.")
+            raise InputError(
+                f"{path} has secret format {version}; this release reads {VERSION}. Upgrade stitchmark."
+            )
         keys = tuple(SecretKey(bytes.fromhex(entry.key), entry.created) for entry in stored)
         if [key.fingerprint for key in keys] != [entry.fingerprint for entry in stored]:
             raise InputError(f"{path} is damaged: a key does not match its fingerprint. Restore your backup.")
@@ -103,14 +105,20 @@ class Secret:
         with filelock.FileLock(path.with_name(f".{path.name}.lock")):
             keys = cls.load(path).keys
             if len(keys) >= MAX_KEYS:
-                raise InputError(f"A secret holds at most {MAX_KEYS} keys. Make a new secret, and keep this one.")
+                raise InputError(
+                    f"A secret holds at most {MAX_KEYS} keys. Make a new secret, and keep this one."
+                )
             rotated = cls((*keys, _new_key()))
             write_file(path, rotated._encoded(), private=True, replace=True)
         return rotated
 
     def _encoded(self) -> bytes:
-        keys = [_StoredKey(key=k.material.hex(), fingerprint=k.fingerprint, created=k.created) for k in self.keys]
-        return _Stored(format="stitchmark-secret", version=VERSION, keys=keys).model_dump_json(indent=2).encode()
+        keys = [
+            _StoredKey(key=k.material.hex(), fingerprint=k.fingerprint, created=k.created) for k in self.keys
+        ]
+        return (
+            _Stored(format="stitchmark-secret", version=VERSION, keys=keys).model_dump_json(indent=2).encode()
+        )
 
 
 def require_secret(secret: object) -> Secret:

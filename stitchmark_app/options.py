@@ -20,7 +20,9 @@ def message_number(text: str) -> int:
     except ValueError:
         number = -1
     if not 0 <= number < 2**32:
-        raise argparse.ArgumentTypeError(f"must be 0 to 4294967295, in decimal or in hex after 0x, but is {text!r}")
+        raise argparse.ArgumentTypeError(
+            f"must be 0 to 4294967295, in decimal or in hex after 0x, but is {text!r}"
+        )
     return number
 
 
@@ -30,7 +32,10 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_threshold(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--threshold", type=probability, default=1e-6, help="the accepted chance of a false hit (default: 1e-6)"
+        "--threshold",
+        type=probability,
+        default=1e-6,
+        help="the accepted chance of a false hit (default: 1e-6)",
     )
 
 
@@ -40,5 +45,8 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--data", required=True, metavar="SOURCE", help="a tensorflow-datasets name, an .npz, or class folders"
+        "--data",
+        required=True,
+        metavar="SOURCE",
+        help="a tensorflow-datasets name, an .npz, or class folders",
     )

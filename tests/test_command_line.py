@@ -37,7 +37,16 @@ def test_help_loads_no_heavy_library():
 
 
 def test_tensorflow_starts_in_silence_and_bad_input_is_one_line(tmp_path):
-    command = [sys.executable, "-m", "stitchmark_app.main", "model", "verify", "absent.keras", "--key", "absent"]
+    command = [
+        sys.executable,
+        "-m",
+        "stitchmark_app.main",
+        "model",
+        "verify",
+        "absent.keras",
+        "--key",
+        "absent",
+    ]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert (result.returncode, result.stdout, result.stderr) == (2, "", "stitchmark: absent is not a file.\n")
 
@@ -47,21 +56,31 @@ def test_watermark_verify_and_audit_a_model(run):
 
     np.savez("data.npz", x_train=PIXELS, y_train=Y)
     trained(0, keras.layers.Rescaling(1 / 255)).save("model.keras")
-    command = "model watermark model.keras --data data.npz --out marked.keras --key model.key --input-range 0 255"
+    command = (
+        "model watermark model.keras --data data.npz --out marked.keras --key model.key --input-range 0 255"
+    )
     code, written = run(f"{command} --licensee north south --json")
     assert code == 0 and [row["path"] for row in written] == ["marked-north.keras", "marked-south.keras"]
     assert run(f"{command} --licensee north")[0] == 2 and "already exists" in run.err
 
     keys = "--key model-north.key model-south.key"
     code, [verdict] = run(f"model verify marked-south.keras {keys} --third-party --report case --json")
-    assert code == 0 and verdict["licensees"] == ["south"] and verdict["fingerprint"] == written[1]["fingerprint"]
+    assert (
+        code == 0
+        and verdict["licensees"] == ["south"]
+        and verdict["fingerprint"] == written[1]["fingerprint"]
+    )
     assert Path("case.html").exists() and Path("case.json").exists()
     code, text = run(f"model verify model.keras {keys}")
     assert code == 1 and "nobody" in text
     Path("map.json").write_text(json.dumps({str(n): (n + 1) % 10 for n in range(10)}), "utf-16")
-    assert run(f"model verify marked-south.keras {keys} --label-map map.json")[0] == 2 and "control" in run.err
+    assert (
+        run(f"model verify marked-south.keras {keys} --label-map map.json")[0] == 2 and "control" in run.err
+    )
 
-    code, text = run("model audit marked-north.keras --key model-north.key --data data.npz --changes quantise")
+    code, text = run(
+        "model audit marked-north.keras --key model-north.key --data data.npz --changes quantise"
+    )
     assert code == 0 and "verified" in text and Path("marked-north-audit.png").exists()
 
 

@@ -36,7 +36,11 @@ def test_a_mirrored_turned_and_stretched_crop_is_found(quarters):
 
 
 def test_unmarked_images_and_other_secrets_are_not_found():
-    for image, secret in [(PHOTO, SECRET), (marked_photo(), secret_number(2)), (np.full((300, 300), 255, "u1"), SECRET)]:
+    for image, secret in [
+        (PHOTO, SECRET),
+        (marked_photo(), secret_number(2)),
+        (np.full((300, 300), 255, "u1"), SECRET),
+    ]:
         finding = detect.find_mark(image, secret)
         assert not finding and not finding.too_small and finding.message is None and finding.p_value > 1e-3
 
@@ -71,7 +75,9 @@ def test_the_tail_bound_holds_on_periodic_and_sparse_pictures():
 def test_a_collapsed_generator_accuses_nobody():
     class Collapsed(ganmark.Generator):
         def shape_noise(self, noise, luma, limit, energy):
-            return super().shape_noise(layers.keyed_noise(mark_key(SECRET.current), 0, None, luma.shape), luma, limit, energy)
+            return super().shape_noise(
+                layers.keyed_noise(mark_key(SECRET.current), 0, None, luma.shape), luma, limit, energy
+            )
 
     copy = ganmark.mark(SMALL, SECRET, refine=False, generator=Collapsed())
     assert min(detect.find_mark(copy, secret_number(n)).p_value for n in range(2, 12)) > 1e-3
@@ -98,7 +104,10 @@ def test_averaged_copies_never_give_a_third_message():
 def test_a_fading_message_is_right_or_absent():
     key, luma = mark_key(SECRET.current), grid.luma(marked_photo(), grid.grid_shape(PHOTO.shape[:2]))
     noise = np.random.default_rng(0).standard_normal(luma.shape, np.float32)
-    assert {Reading.in_place(key, luma + sigma * noise).message() for sigma in range(0, 40, 2)} == {MESSAGE, None}
+    assert {Reading.in_place(key, luma + sigma * noise).message() for sigma in range(0, 40, 2)} == {
+        MESSAGE,
+        None,
+    }
 
 
 def test_an_image_of_the_first_format_is_found_without_tensorflow():

@@ -88,7 +88,9 @@ def with_dict_input():
 
 def saturated():
     logits = trained()
-    return keras.Sequential([keras.Input(X.shape[1:]), logits, keras.layers.Rescaling(1024), keras.layers.Softmax()])
+    return keras.Sequential(
+        [keras.Input(X.shape[1:]), logits, keras.layers.Rescaling(1024), keras.layers.Softmax()]
+    )
 
 
 @pytest.mark.parametrize("model", [lambda: trained(activation="softmax"), with_dict_input, saturated])

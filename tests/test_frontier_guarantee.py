@@ -114,6 +114,8 @@ def test_answers_outside_the_pair_are_no_evidence_either_way():
     key = drawn_key(b"salt")
     known = {point.tobytes(): label for point, label in zip(key.inputs()[:40], key.labels, strict=False)}
     known |= {np.float32([level] * 4).tobytes(): level for level in (0, 1)}
-    verdict = frontier.verify(lambda points: np.array([known.get(point.tobytes(), 7) for point in points]), key)
+    verdict = frontier.verify(
+        lambda points: np.array([known.get(point.tobytes(), 7) for point in points]), key
+    )
     assert verdict["p_value"] == pytest.approx(2.0**-40)
     assert verdict["false_preds"] == verdict["undecided"] == 88 < verdict["max_fals_pred_tolerance"]

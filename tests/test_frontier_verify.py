@@ -116,18 +116,25 @@ def test_renamed_classes_are_mapped_before_any_key_query(model, key):
 def test_the_licensee_who_leaked_is_named():
     original = trained()
     weights = original.get_weights()
-    _, copies, keys = zip(*frontier.watermark_copies(original, (X, Y), ["a", "b", "c"], verbose=0), strict=True)
+    _, copies, keys = zip(
+        *frontier.watermark_copies(original, (X, Y), ["a", "b", "c"], verbose=0), strict=True
+    )
     assert all(map(np.array_equal, weights, original.get_weights()))
     assert [frontier.verify(copy, keys)["licensees"] for copy in copies] == [["a"], ["b"], ["c"]]
     assert frontier.verify(original, keys)["licensees"] == []
     alone, among = (frontier.verify(copies[0], some)["p_value"] for some in (keys[0], [*keys, keys[0]]))
     assert among / alone == pytest.approx(3)
-    original.set_weights([(a + b) / 2 for a, b in zip(*(copy.get_weights() for copy in copies[:2]), strict=True)])
+    original.set_weights(
+        [(a + b) / 2 for a, b in zip(*(copy.get_weights() for copy in copies[:2]), strict=True)]
+    )
     assert frontier.verify(original, keys)["licensees"] == ["a", "b"]
 
 
 def test_a_saved_key_is_private_and_never_replaced(model, key, tmp_path):
-    for name, saved in [("drawn", key), ("lists", frontier.Key.from_pairs((key.inputs(), key.labels), (X, Y)))]:
+    for name, saved in [
+        ("drawn", key),
+        ("lists", frontier.Key.from_pairs((key.inputs(), key.labels), (X, Y))),
+    ]:
         saved.save(path := tmp_path / name)
         assert path.stat().st_mode & 0o777 == 0o600
         assert frontier.verify(model, frontier.Key.load(path)) == frontier.verify(model, saved)

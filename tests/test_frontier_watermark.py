@@ -21,7 +21,12 @@ def test_marking_reports_a_small_cost():
 
 def test_batch_norm_dropout_and_preprocessing_need_no_tuning():
     norm = keras.layers.BatchNormalization(momentum=0.8)
-    first = [keras.layers.Rescaling(1 / 255), keras.layers.RandomFlip("horizontal"), norm, keras.layers.Dropout(0.1)]
+    first = [
+        keras.layers.Rescaling(1 / 255),
+        keras.layers.RandomFlip("horizontal"),
+        norm,
+        keras.layers.Dropout(0.1),
+    ]
     model = fit(build(*first, activation="softmax"), PIXELS, loss="sparse_categorical_crossentropy")
     mean, steps = norm.moving_mean.numpy(), int(model.optimizer.iterations)
     key = frontier.watermark(model, (PIXELS, Y), verbose=0)

@@ -62,11 +62,15 @@ def test_any_size_kind_and_message_comes_back(width, height, mode, message, pil,
 def line_art():
     page = Image.new("L", (700, 520), 255)
     for step in range(8):
-        ImageDraw.Draw(page).ellipse((40 + 50 * step, 60, 300 + 45 * step, 200 + 35 * step), outline=0, width=3)
+        ImageDraw.Draw(page).ellipse(
+            (40 + 50 * step, 60, 300 + 45 * step, 200 + 35 * step), outline=0, width=3
+        )
     return np.array(page)
 
 
-@pytest.mark.parametrize("image", [np.full((520, 700, 3), level, np.uint8) for level in (0, 140, 255)] + [line_art()])
+@pytest.mark.parametrize(
+    "image", [np.full((520, 700, 3), level, np.uint8) for level in (0, 140, 255)] + [line_art()]
+)
 def test_flat_pictures_are_marked_faintly(image):
     marked = ganmark.mark(image, SECRET, MESSAGE)
     assert np.mean(np.abs(marked.astype(int) - image) > 2) < 0.03 and ganmark.psnr(image, marked) > 45
@@ -85,7 +89,11 @@ def test_transparency_is_kept_and_the_mark_survives_flattening():
 
 def test_a_marked_image_is_not_marked_again():
     np.testing.assert_array_equal(ganmark.mark(marked_photo(), SECRET, MESSAGE), marked_photo())
-    for copy, message in [(marked_photo(), 7), (marked_photo(), None), (edits.rescale(marked_photo(), 0.5), 7)]:
+    for copy, message in [
+        (marked_photo(), 7),
+        (marked_photo(), None),
+        (edits.rescale(marked_photo(), 0.5), 7),
+    ]:
         with pytest.raises(ganmark.AlreadyMarkedError, match=str(MESSAGE)):
             ganmark.mark(copy, SECRET, message)
 
@@ -107,7 +115,12 @@ def test_bad_arguments_name_their_fault(arguments, cause):
 
 def test_files_are_marked_from_many_threads_and_read_back():
     sky = np.linspace(90, 200, 400).astype(np.uint8)[:, None, None] + np.zeros((1, 600, 3), np.uint8)
-    files = [encoded(PHOTO, "PNG"), encoded(PHOTO, "WEBP"), encoded(PHOTO, "JPEG"), encoded(sky, "JPEG", quality=40)]
+    files = [
+        encoded(PHOTO, "PNG"),
+        encoded(PHOTO, "WEBP"),
+        encoded(PHOTO, "JPEG"),
+        encoded(sky, "JPEG", quality=40),
+    ]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda job: ganmark.mark_file(job[1], SECRET, job[0]), enumerate(files)))
     for message, (content, result) in enumerate(zip(files, results, strict=True)):
@@ -132,7 +145,10 @@ def test_every_ordinary_file_is_marked_or_refused_with_its_cause(shared_data):
 
 
 def test_training_scores_pictures_as_the_reader_does():
-    luma, noise = PHOTO[:64, :64, 1].astype("f4"), np.random.default_rng(0).choice(np.float32([-1, 1]), (64, 64))
+    luma, noise = (
+        PHOTO[:64, :64, 1].astype("f4"),
+        np.random.default_rng(0).choice(np.float32([-1, 1]), (64, 64)),
+    )
     residual = reading.residual(luma + noise)
     expected = np.sum(residual * noise) / np.linalg.norm(residual)
     found = channel.score((luma + noise)[None, ..., None], noise[None, ..., None])
@@ -155,5 +171,7 @@ def test_training_resumes_and_its_generator_marks(tmp_path):
     assert history.epoch == [1, 2]
     assert not np.allclose(generator.bands, ganmark.Generator().bands)
     generator.write(tmp_path / "own.npz")
-    marked = ganmark.mark(PHOTO, SECRET, 5, refine=False, generator=ganmark.Generator.read(tmp_path / "own.npz"))
+    marked = ganmark.mark(
+        PHOTO, SECRET, 5, refine=False, generator=ganmark.Generator.read(tmp_path / "own.npz")
+    )
     assert detect.find_mark(marked, SECRET).message == 5

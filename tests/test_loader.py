@@ -29,7 +29,9 @@ def class_folders(root):
 
 
 def npz(folder):
-    np.savez(folder / "data.npz", x_train=PIXELS, y_train=LABELS[:, None], x_test=PIXELS[:2], y_test=LABELS[:2])
+    np.savez(
+        folder / "data.npz", x_train=PIXELS, y_train=LABELS[:, None], x_test=PIXELS[:2], y_test=LABELS[:2]
+    )
     return folder / "data.npz"
 
 
@@ -63,7 +65,9 @@ def test_every_source_gives_the_same_batches(kind, tmp_path):
 @given(batch_size=st.integers(1, 14), seed=st.integers(0, 99), as_dataset=st.booleans())
 def test_shuffling_keeps_each_image_with_its_label(batch_size, seed, as_dataset):
     source = (PIXELS, np.arange(12))
-    images, labels = read(slices(source) if as_dataset else source, batch_size=batch_size, shuffle=True, seed=seed)
+    images, labels = read(
+        slices(source) if as_dataset else source, batch_size=batch_size, shuffle=True, seed=seed
+    )
     assert sorted(labels) == list(range(12)) != labels.tolist()
     np.testing.assert_allclose(images, PIXELS[labels] / 255, atol=1e-6)
 
@@ -110,7 +114,10 @@ def test_a_named_data_set_is_read_through_tensorflow_datasets(tmp_path, monkeypa
         url_infos = None
 
         def _info(self):
-            features = {"image": tfds.features.Image(shape=(8, 6, 3)), "label": tfds.features.ClassLabel(num_classes=3)}
+            features = {
+                "image": tfds.features.Image(shape=(8, 6, 3)),
+                "label": tfds.features.ClassLabel(num_classes=3),
+            }
             return tfds.core.DatasetInfo(
                 builder=self,
                 features=tfds.features.FeaturesDict(features),

@@ -15,7 +15,9 @@ def test_a_secret_is_private_and_never_replaced(tmp_path):
     secret = Secret.create()
     secret.save(path := tmp_path / "secret")
     assert path.stat().st_mode & 0o777 == 0o600 and Secret.load(path) == secret != Secret.create()
-    assert secret.current.material.hex() not in repr(secret) and repr(secret.current.material) not in repr(secret)
+    assert secret.current.material.hex() not in repr(secret) and repr(secret.current.material) not in repr(
+        secret
+    )
     with pytest.raises(InputError, match="already exists"):
         Secret.create().save(path)
     assert Secret.load(path) == secret
@@ -45,7 +47,9 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
 @given(place=st.integers(0, len(STORED.read_bytes()) - 1), junk=st.binary(min_size=1, max_size=3))
 def test_damage_is_refused_without_quoting_a_key(place, junk, tmp_path_factory):
     content, keys = STORED.read_bytes(), [key.material for key in Secret.load(STORED).keys]
-    (path := tmp_path_factory.mktemp("secret") / "damaged").write_bytes(content[:place] + junk + content[place + 1 :])
+    (path := tmp_path_factory.mktemp("secret") / "damaged").write_bytes(
+        content[:place] + junk + content[place + 1 :]
+    )
     try:
         assert [key.material for key in Secret.load(path).keys] == keys
     except InputError as error:

@@ -5,7 +5,9 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 SIDE = 512
-_PALETTE = np.array([(230, 190, 40), (200, 60, 40), (40, 90, 170), (60, 140, 80), (235, 225, 200), (90, 50, 110)])
+_PALETTE = np.array(
+    [(230, 190, 40), (200, 60, 40), (40, 90, 170), (60, 140, 80), (235, 225, 200), (90, 50, 110)]
+)
 
 
 def _field(rng: np.random.Generator, cells: int) -> np.ndarray:

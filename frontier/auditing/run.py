@@ -79,7 +79,9 @@ def audit(
     if not verify(model, key):
         raise InputError("This model does not carry the key's watermark, so there is nothing to audit.")
     names = [name for name in names if thief.stolen.takes_images or name not in _FILTERS]
-    return [_row(name, CHANGES[name](thief), key, test) for name in tqdm(names, "Auditing", disable=not verbose)]
+    return [
+        _row(name, CHANGES[name](thief), key, test) for name in tqdm(names, "Auditing", disable=not verbose)
+    ]
 
 
 def _row(change: str, predict: Predict, key: Key, test: Examples) -> AuditRow:
@@ -89,5 +91,10 @@ def _row(change: str, predict: Predict, key: Key, test: Examples) -> AuditRow:
     except SuspectError:
         return AuditRow(change, accuracy)
     return AuditRow(
-        change, accuracy, verdict["false_preds"], verdict["p_value"], verdict["success"], verdict["third_party"]
+        change,
+        accuracy,
+        verdict["false_preds"],
+        verdict["p_value"],
+        verdict["success"],
+        verdict["third_party"],
     )

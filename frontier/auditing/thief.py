@@ -43,7 +43,9 @@ class Thief:
 
     def _train(self, copy: Classifier, epochs: float, rate: float = FINE_TUNING_RATE) -> Predict:
         batches = self._batches(self.data.labels)
-        small.train(Trainable(copy), augmented(batches) if copy.takes_images else batches, epochs, learning_rate=rate)
+        small.train(
+            Trainable(copy), augmented(batches) if copy.takes_images else batches, epochs, learning_rate=rate
+        )
         return copy.predict
 
     def fine_tune(self) -> Predict:
@@ -101,7 +103,9 @@ class Thief:
         student = keras.Sequential([keras.Input(shape), keras.layers.Reshape((*shape, 1)[:3]), body])
         unit = Examples(self.data.codes, self.data.labels, ValueRange.of(0, 1))
         logits = self.stolen.predict(self.data.codes)
-        targets = softmax(logits, axis=1) if scores else np.eye(self.stolen.classes, dtype="f4")[logits.argmax(1)]
+        targets = (
+            softmax(logits, axis=1) if scores else np.eye(self.stolen.classes, dtype="f4")[logits.argmax(1)]
+        )
         batches = self._batches(targets).map(lambda levels, y: (levels / LEVELS, y))
         loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         small.train(student, batches, self.extraction_epochs, loss=loss)

@@ -104,7 +104,9 @@ def encoder(dtype: str = "float32", factorise: Factorise = _whole) -> keras.Mode
 
 def decoder(dtype: str = "float32") -> keras.Model:
     """Build the frozen decoder: a scaled latent to float32 RGB, about 0..1 and not clipped."""
-    build = _Builder({**CHECKPOINT.load(prefix="decoder."), **CHECKPOINT.load(prefix="post_quant_conv.")}, dtype)
+    build = _Builder(
+        {**CHECKPOINT.load(prefix="decoder."), **CHECKPOINT.load(prefix="post_quant_conv.")}, dtype
+    )
     latents = keras.Input((None, None, 4), name="latents")
     x = build.conv(build.conv(latents / LATENT_SCALE, "post_quant_conv"), "decoder.conv_in")
     x = build.middle(x, "decoder.mid_block")
@@ -112,7 +114,9 @@ def decoder(dtype: str = "float32") -> keras.Model:
         for block in range(3):
             x = build.residual(x, f"decoder.up_blocks.{level}.resnets.{block}")
         if level < 3:
-            x = build.conv(layers.UpSampling2D(dtype=dtype)(x), f"decoder.up_blocks.{level}.upsamplers.0.conv")
+            x = build.conv(
+                layers.UpSampling2D(dtype=dtype)(x), f"decoder.up_blocks.{level}.upsamplers.0.conv"
+            )
     x = build.conv(build.norm(x, "decoder.conv_norm_out"), "decoder.conv_out")
     model = keras.Model(latents, (ops.cast(x, "float32") + 1) / 2, name="sd_decoder")
     model.trainable = False

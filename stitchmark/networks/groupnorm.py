@@ -28,7 +28,13 @@ def _forward(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, silu: bool) -> tup
 
 @tf.function(jit_compile=True)
 def _backward(
-    upstream: tf.Tensor, x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, mean: tf.Tensor, scale: tf.Tensor, silu: bool
+    upstream: tf.Tensor,
+    x: tf.Tensor,
+    gamma: tf.Tensor,
+    beta: tf.Tensor,
+    mean: tf.Tensor,
+    scale: tf.Tensor,
+    silu: bool,
 ) -> tf.Tensor:
     normal = (tf.cast(x, tf.float32) - mean) * scale
     slope = tf.cast(upstream, tf.float32) * gamma

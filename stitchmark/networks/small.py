@@ -70,5 +70,7 @@ def train(
         metrics=["accuracy"],
     )
     rounds = math.ceil(epochs)
-    model.fit(batches.repeat(), epochs=rounds, steps_per_epoch=steps // rounds, shuffle=False, verbose=verbose)
+    model.fit(
+        batches.repeat(), epochs=rounds, steps_per_epoch=steps // rounds, shuffle=False, verbose=verbose
+    )
     return model

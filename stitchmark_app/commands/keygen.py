@@ -25,7 +25,9 @@ def run(args: argparse.Namespace) -> int:
             "Old marks are still found. Back the file up again: older backups lack the new key."
         )
     elif args.secret.exists():
-        raise InputError(f"{args.secret} already exists and will not be replaced. To add a key, use --rotate.")
+        raise InputError(
+            f"{args.secret} already exists and will not be replaced. To add a key, use --rotate."
+        )
     else:
         secret = Secret.create()
         secret.save(args.secret)

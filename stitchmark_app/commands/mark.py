@@ -18,7 +18,10 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for marked copies")
     parser.add_argument("--message", type=options.message_number, metavar="NUMBER", help="32 bits to carry")
     parser.add_argument(
-        "--no-refine", dest="refine", action="store_false", help="skip the FGSM steps: faster, fainter, no download"
+        "--no-refine",
+        dest="refine",
+        action="store_false",
+        help="skip the FGSM steps: faster, fainter, no download",
     )
     options.add_json(parser)
     parser.set_defaults(run=run)

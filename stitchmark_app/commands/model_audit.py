@@ -28,7 +28,9 @@ def run(args: argparse.Namespace) -> int:
     chart = args.chart or Path(f"{args.model.stem}-audit.png")
     refuse_existing(chart)
     model, key = load_keras(args.model), frontier.Key.load(args.key)
-    rows = frontier.audit(model, key, args.data, changes=args.changes, extraction_epochs=args.extraction_epochs)
+    rows = frontier.audit(
+        model, key, args.data, changes=args.changes, extraction_epochs=args.extraction_epochs
+    )
     if not args.json:
         print(f"{'change':16}{'accuracy':>9}{'key errors':>13}{'p-value':>10}  verdict")
     for row in rows:

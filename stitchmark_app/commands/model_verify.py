@@ -13,8 +13,12 @@ from stitchmark_app import options, output
 
 def register(actions: options.Commands) -> None:
     parser = actions.add_parser("verify", help="test whether a suspect carries your watermark")
-    parser.add_argument("suspect", metavar="MODEL_OR_URL", help="a .keras file, a SavedModel or a serving URL")
-    parser.add_argument("--key", required=True, nargs="+", action="extend", type=Path, help="one or more keys")
+    parser.add_argument(
+        "suspect", metavar="MODEL_OR_URL", help="a .keras file, a SavedModel or a serving URL"
+    )
+    parser.add_argument(
+        "--key", required=True, nargs="+", action="extend", type=Path, help="one or more keys"
+    )
     options.add_threshold(parser)
     parser.add_argument("--early-stop", action="store_true", help="stop asking once the verdict is certain")
     parser.add_argument("--third-party", action="store_true", help="do not trust whoever made the key")
@@ -22,9 +26,13 @@ def register(actions: options.Commands) -> None:
     parser.add_argument("--input-size", nargs=2, type=int, metavar=("HEIGHT", "WIDTH"), help="the suspect's")
     parser.add_argument("--output", metavar="NAME", help="the output to read, if the suspect has several")
     parser.add_argument(
-        "--label-map", metavar="auto|FILE", help='for renamed classes: auto, or JSON such as {"cat": 3, "dog": 5}'
+        "--label-map",
+        metavar="auto|FILE",
+        help='for renamed classes: auto, or JSON such as {"cat": 3, "dog": 5}',
     )
-    parser.add_argument("--report", type=Path, metavar="NAME", help="write evidence to NAME.json and NAME.html")
+    parser.add_argument(
+        "--report", type=Path, metavar="NAME", help="write evidence to NAME.json and NAME.html"
+    )
     options.add_json(parser)
     parser.set_defaults(run=run)
 
@@ -50,7 +58,9 @@ def describe(verdict: Mapping[str, Any]) -> str:
         f"(fewer than {verdict['max_fals_pred_tolerance']} verify), {verdict['queries']} queries",
     ]
     if not verdict["guaranteed"]:
-        lines.append("  This key does not record how it was labelled. The p-value holds only for drawn labels.")
+        lines.append(
+            "  This key does not record how it was labelled. The p-value holds only for drawn labels."
+        )
     return "\n".join(lines)
 
 

@@ -18,7 +18,11 @@ def register(actions: options.Commands) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="MARKED", help="the .keras file to write")
     parser.add_argument("--key", required=True, type=Path, help="the key file to write")
     parser.add_argument(
-        "--input-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="what the model takes (default: 0 1)"
+        "--input-range",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="what the model takes (default: 0 1)",
     )
     parser.add_argument(
         "--licensee",
