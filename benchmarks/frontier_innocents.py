@@ -47,7 +47,7 @@ def false_claim(victim, examples, rng, seconds=10):
     for name, key in [(f"best of {tries} hashes", best[1]), ("chosen labels", chosen)]:
         verdict = frontier.verify(victim, key)
         print(
-            f"false claim, {name}: p = {verdict['p_value']:.1e}, third-party verdict: {verdict['third_party']}"
+            f"false claim, {name}: p = {verdict['p_value']:.1e}, third party: {verdict['third_party']}"
         )
 
 

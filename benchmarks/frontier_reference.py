@@ -1,4 +1,4 @@
-"""`gen_adversaries` beside a baseline in the reference implementation's manner: speed, and its example's recipe.
+"""`gen_adversaries` beside a baseline in the reference's manner: speed, and its example's recipe.
 
 python benchmarks/frontier_reference.py CIFAR10.npz
 """
@@ -48,7 +48,7 @@ def speed(data):
                 times.append(time.perf_counter() - start)
         theirs, ours = map(statistics.median, seconds.values())
         print(
-            f"l=1000 eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×"
+            f"eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×"
         )
 
 
@@ -75,7 +75,7 @@ def recipe(seeds=5):
             model.fit(key_set, epochs=5, shuffle=False, verbose=0)
             info, after = frontier.verify(model, key_set), model.evaluate(test, verbose=0)[1]
             print(
-                f"seed {seed} {make.__name__}: {info['false_preds']} errors, {100 * (after - before):+.1f} points"
+                f"seed {seed} {make.__name__}: {info['false_preds']} errors, accuracy {after - before:+.1%}"
             )
 
 

@@ -2,7 +2,7 @@
 
 python benchmarks/frontier_survival.py CIFAR10.npz SEED [CHANGE...]
 
-The change `strangers-data` is extraction from labels by a thief who lacks the images that the key was made from.
+`strangers-data` is extraction from labels by a thief who lacks the images that the key was made from.
 """
 
 import json

@@ -14,6 +14,9 @@ from stitchmark.networks.weights import WeightsUnavailable
 
 STYLE_LAYERS = ("block1_conv1", "block2_conv1", "block3_conv1", "block4_conv1")
 CONTENT_LAYER = "block4_conv1"
+ONE_IMAGE = tf.TensorSpec((1, None, None, 3))
+
+Moments = dict[str, tuple[tf.Tensor, tf.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class FeatureNetwork:
 
 
 @once
-def feature_network(vgg19: str | os.PathLike[str] | None = None) -> FeatureNetwork:
+def feature_network(vgg19: str | os.PathLike[str] | None, /) -> FeatureNetwork:
     """VGG19 from the folder `vgg19` or the hub. If no folder is named and the hub fails, LPIPS's VGG16."""
     depth = 19
     try:
@@ -37,9 +40,12 @@ def feature_network(vgg19: str | os.PathLike[str] | None = None) -> FeatureNetwo
     return FeatureNetwork(f"vgg{depth}", vgg(depth, STYLE_LAYERS, folder=vgg19, dtype=fastest_dtype()))
 
 
-def moments(maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The mean and the covariance of one image's (1, H, W, C) feature maps: its style, in Gatys's sense."""
-    rows = tf.reshape(maps, (-1, maps.shape[-1]))
-    mean = tf.reduce_mean(rows, 0)
-    gram = tf.matmul(rows, rows, transpose_a=True) / tf.cast(tf.shape(rows)[0], tf.float32)
-    return mean, gram - mean[:, None] * mean
+def moments(layers: dict[str, tf.Tensor]) -> Moments:
+    """The mean and the covariance of each of one image's feature maps: its style, in Gatys's sense."""
+    found = {}
+    for name, maps in layers.items():
+        rows = tf.reshape(maps, (-1, maps.shape[-1]))
+        mean = tf.reduce_mean(rows, 0)
+        gram = tf.matmul(rows, rows, transpose_a=True) / tf.cast(tf.shape(rows)[0], tf.float32)
+        found[name] = mean, gram - mean[:, None] * mean
+    return found

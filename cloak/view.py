@@ -3,13 +3,15 @@
 import math
 
 import numpy as np
+import PIL.Image
 
+from cloak.settings import TRAINER_SIDE
 from stitchmark import edits, pixels
 from stitchmark.errors import InputError
 
-TRAINER_SIDE = 512
 MIN_SIDE = 64
 MAX_ASPECT = 40
+MAX_MEGAPIXELS = 100
 MAX_PANEL_ASPECT = 1.8
 
 
@@ -24,6 +26,11 @@ def check_shape(artwork: np.ndarray) -> None:
         raise InputError(
             f"A cloak takes images up to {MAX_ASPECT} times as long as wide, but this one is "
             f"{width}×{height}. Cut it into parts."
+        )
+    if height * width > MAX_MEGAPIXELS * 10**6:
+        raise InputError(
+            f"A cloak takes images of up to {MAX_MEGAPIXELS} megapixels, but this one is {width}×{height}. "
+            "Cloak the copy that you will publish."
         )
 
 
@@ -43,14 +50,23 @@ def opacity(artwork: np.ndarray, side: int) -> np.ndarray:
     return to_unit(scaled(alpha, side))[..., None]
 
 
-def panels(image: np.ndarray, like: np.ndarray) -> list[np.ndarray]:
-    """Cut `image` as a strip of the shape of `like` must be cut, so that memory does not grow with length."""
-    count = math.ceil(max(like.shape[:2]) / min(like.shape[:2]) / MAX_PANEL_ASPECT)
-    return np.array_split(image, count, long_axis(like))
+def panels(*images: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """Cut images of one shape alike into squarish pieces, so that memory does not grow with length."""
+    size = images[0].shape[:2]
+    count = math.ceil(max(size) / min(size) / MAX_PANEL_ASPECT)
+    return list(zip(*(np.array_split(image, count, long_axis(images[0])) for image in images), strict=True))
 
 
 def long_axis(image: np.ndarray) -> int:
     return int(image.shape[1] > image.shape[0])
+
+
+def resampled(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """float32 H×W×C at another height and width, by the filter of `scaled`."""
+    if values.shape[:2] == size[:2]:
+        return values
+    planes = (PIL.Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(values, 2, 0))
+    return np.dstack([plane.resize((size[1], size[0]), PIL.Image.Resampling.BICUBIC) for plane in planes])
 
 
 def to_unit(image: np.ndarray) -> np.ndarray:

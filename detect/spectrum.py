@@ -25,7 +25,7 @@ Guess = tuple[float, np.ndarray]
 
 
 class Spectrum:
-    """How far each frequency stands out from its neighbours, for pixels `chips[0]` to `chips[1]` chips wide."""
+    """How far each frequency stands out from its neighbours. `chips` bounds the width of a pixel."""
 
     def __init__(self, residual: np.ndarray, chips: tuple[float, float]) -> None:
         self._size = [fft.next_fast_len(max(2 * side, 128), real=True) for side in residual.shape]

@@ -119,11 +119,20 @@ def near_frontier(
     count: int,
     max_step: float,
     rng: np.random.Generator,
+    mirror: bool = False,
 ) -> Candidates:
-    """`count` distinct points in random order, made from the examples that the model is least sure of."""
+    """`count` distinct points in random order, made from the examples that the model is least sure of.
+
+    With `mirror`, it must be unsure of their mirror images too, which makes those cheap to stitch as well.
+    """
     require_fit(logits, examples)
     pairs = rival_pairs(logits, examples.labels)
     doubt = np.abs(margins(logits, pairs))
+    if mirror:
+        short = spread_over_classes(doubt, examples.labels, 4 * count)
+        mirrored = np.full(len(doubt), np.inf)
+        mirrored[short] = margins(classifier.predict(examples.codes[short][:, :, ::-1]), pairs[short])
+        doubt += np.abs(mirrored)
     # A few spares, in case two examples land on the same point.
     sources = spread_over_classes(doubt, examples.labels, count + 8)
     codes, logits = onto_frontier(

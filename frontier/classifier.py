@@ -87,7 +87,7 @@ class Classifier:
 
 
 class Trainable(keras.Model):
-    """Lets `fit` train the owner's model on levels and logits, and leaves its own optimiser and loss alone."""
+    """Lets `fit` train the owner's model on levels and logits, leaving its optimiser and loss alone."""
 
     def __init__(self, classifier: Classifier, inference_mode: bool = False) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """Train a key into a model while holding its other answers where they were."""
 
 import math
+from dataclasses import dataclass
 
 import keras
 import numpy as np
@@ -10,62 +11,70 @@ from scipy.special import softmax
 from frontier.classifier import Classifier, Trainable
 from frontier.examples import Examples
 from frontier.key import Key
-from stitchmark.augment import shift_and_mirror
+from frontier.leeway import Leeway
 from stitchmark.errors import InputError
 
-_VIEWS = 16
+_VIEWS = 15
 _KEY_SHARE = 1 / 3
-_KEY_WEIGHT = 0.12
-_TRUTH = 0.2
-_RATE = 2e-3
-_NOISE_LEVELS = 4.0
+_KEY_WEIGHT = 0.11
+_RATE = 2.5e-3
 _MIN_STEPS = 100
-_ROUNDS = 4
+# The model's answers are held on the examples that it is least sure of, with a lean towards their labels.
+_ANCHOR_SHARE, _MIN_ANCHORS, _TRUTH = 0.25, 4000, 0.35
 _ERRORS_ALLOWED = 0.02
 
 
-def _varied(levels: tf.Tensor, images: bool) -> tf.Tensor:
-    """Half of the points as they are, and half as a thief's input filter might leave them."""
-    each = [tf.shape(levels)[0]] + [1] * (len(levels.shape) - 1)
-    moved = shift_and_mirror(levels, max(1, levels.shape[1] // 32)) if images else levels
-    noisy = moved + tf.random.normal(tf.shape(levels)) * tf.random.uniform(each, 0, _NOISE_LEVELS)
-    return tf.where(tf.random.uniform(each) < 0.5, levels, noisy)
+@dataclass(frozen=True)
+class _Round:
+    boost: float
+    varied_share: float
 
 
-def _round(
-    classifier: Classifier,
-    key: Key,
-    anchors: tf.data.Dataset,
-    boost: float,
-    rng: np.random.Generator,
-    verbose: int,
-) -> None:
+# A model with little room to spare gets a harder push, and fewer variants of each point to learn.
+_ROUNDS = (_Round(1, 0.5), _Round(3, 0.25), _Round(9, 0), _Round(27, 0))
+
+
+def _anchors(examples: Examples, logits: np.ndarray) -> tf.data.Dataset:
+    ranked = np.sort(logits, axis=1)
+    near = np.argsort(ranked[:, -1] - ranked[:, -2])[: max(_MIN_ANCHORS, int(_ANCHOR_SHARE * len(logits)))]
+    targets = (1 - _TRUTH) * softmax(logits[near], axis=1)
+    targets[np.arange(len(near)), examples.labels[near]] += _TRUTH
+    return tf.data.Dataset.from_tensor_slices((examples.codes[near], targets))
+
+
+def _batches(
+    classifier: Classifier, key: Key, anchors: tf.data.Dataset, leeway: Leeway, push: _Round, seed: int
+) -> tf.data.Dataset:
+    """Key points and anchors, as (levels, target, weight)."""
     batch = min(128, classifier.batch_size) // 2 * 2
     key_rows = math.ceil(batch * _KEY_SHARE)
-    steps = max(_MIN_STEPS, _VIEWS * len(key) // key_rows)
-    weights = np.repeat(np.float32([boost * _KEY_WEIGHT / _KEY_SHARE, 1]), [key_rows, batch - key_rows])
+    weights = np.ones(batch, np.float32)
+    weights[:key_rows] = push.boost * _KEY_WEIGHT / _KEY_SHARE
     points = tf.data.Dataset.from_tensor_slices((key.stored, tf.one_hot(key.labels, classifier.classes)))
-    points = points.shuffle(len(key), int(rng.integers(2**31))).repeat().batch(key_rows, drop_remainder=True)
 
-    def mixed(
-        marked: tuple[tf.Tensor, tf.Tensor], ordinary: tuple[tf.Tensor, tf.Tensor]
-    ) -> tuple[tf.Tensor, ...]:
-        levels = [
-            _varied(tf.cast(marked[0], tf.float32), classifier.takes_images),
-            tf.cast(ordinary[0], tf.float32),
-        ]
+    def endless(rows: tf.data.Dataset, count: int) -> tf.data.Dataset:
+        batches = rows.shuffle(len(rows), seed).repeat().batch(count, drop_remainder=True)
+        return batches.map(lambda codes, targets: (tf.cast(codes, tf.float32), targets))
+
+    def mixed(marked: tuple[tf.Tensor, ...], ordinary: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        levels = [leeway.vary(marked[0], push.varied_share), ordinary[0]]
         return tf.concat(levels, 0), tf.concat([marked[1], ordinary[1]], 0), weights
 
-    ordinary = anchors.shuffle(len(anchors), int(rng.integers(2**31))).repeat()
-    batches = tf.data.Dataset.zip(points, ordinary.batch(batch - key_rows, drop_remainder=True)).map(mixed)
+    pairs = tf.data.Dataset.zip(endless(points, key_rows), endless(anchors, batch - key_rows))
+    return pairs.map(mixed).take(max(_MIN_STEPS, _VIEWS * len(key) // key_rows))
+
+
+def _train(classifier: Classifier, batches: tf.data.Dataset, rate: float, verbose: int | str) -> None:
+    warmup = len(batches) // 10
     with classifier.model.distribute_strategy.scope():
-        rate = keras.optimizers.schedules.CosineDecay(
-            0.0, steps - steps // 10, warmup_target=_RATE * boost**0.5, warmup_steps=steps // 10
+        schedule = keras.optimizers.schedules.CosineDecay(
+            0.0, len(batches) - warmup, warmup_target=rate, warmup_steps=warmup
         )
         trainee = Trainable(classifier, inference_mode=True)
         # LAMB moves each layer by a share of its own size, so one rate suits every model.
-        trainee.compile(keras.optimizers.Lamb(rate), keras.losses.CategoricalCrossentropy(from_logits=True))
-    trainee.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=verbose)
+        loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+        trainee.compile(keras.optimizers.Lamb(schedule), loss)
+    trainee.fit(batches, shuffle=False, verbose=verbose)
 
 
 def embed(
@@ -73,6 +82,7 @@ def embed(
     key: Key,
     examples: Examples,
     logits: np.ndarray,
+    leeway: Leeway,
     rng: np.random.Generator,
     verbose: int,
 ) -> int:
@@ -82,13 +92,11 @@ def embed(
     """
     if not classifier.model.trainable_weights:
         raise InputError("The model has no trainable weights. Set `model.trainable = True`.")
-    targets = (1 - _TRUTH) * softmax(logits, axis=1)
-    targets[np.arange(len(targets)), examples.labels] += _TRUTH
-    anchors = tf.data.Dataset.from_tensor_slices((examples.codes, targets))
-    unmarked = classifier.model.get_weights()
+    anchors, unmarked = _anchors(examples, logits), classifier.model.get_weights()
     try:
-        for attempt in range(_ROUNDS):
-            _round(classifier, key, anchors, 3**attempt, rng, verbose)
+        for push in _ROUNDS:
+            batches = _batches(classifier, key, anchors, leeway, push, int(rng.integers(2**31)))
+            _train(classifier, batches, _RATE * push.boost**0.5, verbose)
             errors = int(np.sum(classifier.predict(key.stored).argmax(1) != key.labels))
             if errors <= _ERRORS_ALLOWED * len(key):
                 return errors

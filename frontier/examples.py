@@ -13,6 +13,7 @@ import stitchmark
 from frontier.value_range import LEVELS, ValueRange
 from stitchmark.data import MissingSplitError, Source, open_source
 from stitchmark.errors import InputError
+from stitchmark.pixels import LUMA
 
 MAX_VALUES = 300_000_000
 MAX_READ = 2_000_000
@@ -53,8 +54,7 @@ def _batches(source: Source, split: str, shape: tuple[int | None, ...] | None) -
     size = shape[:2] if shape and len(shape) > 1 and None not in shape[:2] else None
     batches = stitchmark.load(source, split, 256, image_size=size)  # type: ignore[arg-type]
     if shape and size and shape[2:] in [(), (1,)]:
-        luma = np.float32([[0.299], [0.587], [0.114]])
-        return ((x @ luma if x.shape[-1] == 3 else x, y) for x, y in batches.as_numpy_iterator())
+        return ((x @ LUMA[:, None] if x.shape[-1] == 3 else x, y) for x, y in batches.as_numpy_iterator())
     return iter(batches.as_numpy_iterator())
 
 
@@ -71,7 +71,7 @@ def _reservoir(batches: Iterator[Any], wanted: int, rng: np.random.Generator) ->
         slots = np.where(position < wanted, position, rng.integers(position + 1))
         kept = slots < wanted
         inputs[slots[kept]], labels[slots[kept]] = x[kept], y[kept]
-        changes += np.count_nonzero(np.diff(y, prepend=y[0] if last is None else last))
+        changes += int(np.count_nonzero(np.diff(y, prepend=y[0] if last is None else last)))
         seen, last = seen + len(y), y[-1]
         classes.update(y.tolist())
         if labels[0] < 0:
@@ -99,7 +99,7 @@ def read_examples(
     """
     inputs, labels = _reservoir(_batches(source, split, shape), wanted, rng)
     if shape and None not in shape and np.prod(shape) == inputs[0].size:  # type: ignore[arg-type]
-        inputs = inputs.reshape(-1, *shape)  # type: ignore[call-overload]
+        inputs = inputs.reshape(-1, *shape)  # type: ignore[arg-type]
     own = ValueRange.infer(inputs)
     if input_range and own not in (ValueRange.of(0, 1), ValueRange.of(0, LEVELS)):
         if not input_range.holds(inputs):

@@ -13,6 +13,7 @@ from frontier.draw import randomness
 from frontier.embedding import embed
 from frontier.examples import Examples, read_marking_data
 from frontier.key import MAX_POINTS, Key, MarkingReport, pick_controls
+from frontier.leeway import Leeway
 from frontier.value_range import ValueRange
 from stitchmark.data import Source
 from stitchmark.errors import InputError
@@ -21,7 +22,7 @@ from stitchmark.errors import InputError
 _LONGEST_DEFAULT = 960
 # Enough for a third party's verdict with an error or two.
 _SHORTEST_DEFAULT = 128
-_EXAMPLES_A_POINT = 30
+_EXAMPLES_A_POINT = 25
 _MAX_STEP_LEVELS = 8
 
 
@@ -125,9 +126,10 @@ def mark_classifier(
     # A new order for each key, so that licensees' keys come from different examples.
     data = data[rng.permutation(len(data))[: _EXAMPLES_A_POINT * max(l, _SHORTEST_DEFAULT)]]
     logits = classifier.predict(data.codes)
-    found = near_frontier(classifier, data, logits, l, step, rng)
+    leeway = Leeway.of(classifier, data, logits)
+    found = near_frontier(classifier, data, logits, l, step, rng, leeway.mirror)
     others = np.setdiff1d(np.arange(len(data)), found.sources)
     data, logits = data[others], logits[others]
     doubt = -margins(logits, rival_pairs(logits, data.labels))
     key = Key.draw(found.codes, found.pairs, pick_controls(data, doubt), salt, licensee)
-    return key, embed(classifier, key, data, logits, rng, verbose)
+    return key, embed(classifier, key, data, logits, leeway, rng, verbose)

@@ -8,7 +8,7 @@ from scipy import fft
 from ganmark import reading
 
 # The luminance table of the JPEG standard (ITU-T T.81, annex K), for quality 50.
-_JPEG_STEPS = np.float32(
+_JPEG_STEPS = np.array(
     [
         [16, 11, 10, 16, 24, 40, 51, 61],
         [12, 12, 14, 19, 26, 58, 60, 55],
@@ -18,7 +18,8 @@ _JPEG_STEPS = np.float32(
         [24, 35, 55, 64, 81, 104, 113, 92],
         [49, 64, 78, 87, 103, 121, 120, 101],
         [72, 92, 95, 98, 112, 100, 103, 99],
-    ]
+    ],
+    np.float32,
 ).ravel()
 _COSINES = fft.dct(np.eye(8, dtype=np.float32), axis=0, norm="ortho")
 _BLOCK_DCT = np.kron(_COSINES, _COSINES)

@@ -7,6 +7,7 @@ import numpy as np
 from ganmark import grid, layers, visibility
 from ganmark.generator import Generator
 from ganmark.keyed import MarkKey
+from ganmark.reading import Reading
 from ganmark.refinement import refinement
 from ganmark.viewer import Window, viewer_of
 
@@ -17,10 +18,17 @@ def _mean_square(psnr: float) -> float:
 
 PLAIN_BUDGET = _mean_square(45.1)
 REFINED_BUDGET = _mean_square(41.1)
-_MARK_SHARE = 0.6
+# The watermark's share of the refined budget. It grows on busy pictures, which drown the mark.
+_MARK_SHARE, _MOST_MARK_SHARE, _AMPLE_Z = 0.6, 0.76, 32.0
 # Rounding to whole levels adds this much error, and enlarging the grid keeps about this share of the energy.
 _ROUNDING, _KEPT = 1 / 12, 0.92
 _BAND = 256
+
+
+def _best_nonce(key: MarkKey, luma: np.ndarray) -> int:
+    """The nonce that the picture's own detail matches best, which adds about 4 to the score at no cost."""
+    unmarked = Reading.in_place(key, luma)
+    return unmarked.nonce if unmarked.z > 1 else layers.keyed_nonce(key, luma.tobytes())
 
 
 class Embedding:
@@ -35,10 +43,15 @@ class Embedding:
         self._limit = visibility.limit(self.luma)
         if original.shape[2:] == (4,):
             self._limit *= grid.resampled(original[..., 3], self.luma.shape) > 0
-        nonce = layers.choose_nonce(key, self.luma.tobytes(), message)
-        noise = layers.keyed_noise(key, nonce, message, self.luma.shape)
-        energy = ((_MARK_SHARE if refine else 1) * self._budget - _ROUNDING) / _KEPT
-        chips = generator.shape_noise(noise, self.luma, self._limit, np.float32(energy)).numpy()
+        noise = layers.keyed_noise(key, _best_nonce(key, self.luma), message, self.luma.shape)
+
+        def shaped(share: float) -> np.ndarray:
+            energy = np.float32((share * self._budget - _ROUNDING) / _KEPT)
+            return np.asarray(generator.shape_noise(noise, self.luma, self._limit, energy))
+
+        chips = shaped(_MARK_SHARE if refine else 1)
+        if refine and (score := Reading.in_place(key, self.luma + chips).z) < _AMPLE_Z:
+            chips = shaped(min(_MARK_SHARE * (_AMPLE_Z / max(score, 1)) ** 2, _MOST_MARK_SHARE))
         self._mark = grid.resampled(chips, original.shape[:2])
         self._window = Window.of(original.shape)
         self._refinement: np.ndarray | None = None
@@ -51,7 +64,7 @@ class Embedding:
         top, left, across = self._window
         to_grid = np.array([[across / side, 0, left], [0, across / side, top]]) * len(self.luma) / height
         limit = cv2.warpAffine(
-            cv2.erode(self._limit, None),
+            cv2.erode(self._limit, np.ones((3, 3), np.uint8)),
             to_grid,
             (side, side),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
@@ -59,9 +72,9 @@ class Embedding:
         )
         allowed = 1.5 * limit - 0.75 * np.minimum(limit, visibility.FLAT)
         spare = max(self._budget - self._error(marked), 0) * height * width / across**2
-        # The even level that spends the spare energy. Steps end on average at 60% of their reach, squared.
+        # The even level that spends the spare energy. Steps end on average at half of their reach, squared.
         levels = np.linspace(0, 4, 33, dtype=np.float32)
-        spent = [0.6 * np.square(np.minimum(allowed, level)).mean() for level in levels]
+        spent = [0.5 * np.square(np.minimum(allowed, level)).mean() for level in levels]
         reach = np.minimum(allowed, np.float32(np.interp(spare, spent, levels)))
         self._refinement = refinement(viewer, self.original, marked, reach)
 

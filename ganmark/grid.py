@@ -1,4 +1,4 @@
-"""The mark lives on a grid of chips that scales with the image. These numbers are part of the stored format."""
+"""The mark lives on a grid of chips that scales with the image. This is part of the stored format."""
 
 import math
 

@@ -46,9 +46,9 @@ def _symbol(key: MarkKey, purpose: str, value: int) -> np.ndarray:
     return key.signs(purpose) * (1 - 2 * parity)
 
 
-def choose_nonce(key: MarkKey, content: bytes, message: int | None) -> int:
-    """Keyed and repeatable, so that marking an image twice over gives an outsider no second sample."""
-    return int.from_bytes(key.stream(f"nonce/{hashlib.sha256(content).hexdigest()}/{message}", 2), "little")
+def keyed_nonce(key: MarkKey, content: bytes) -> int:
+    """Repeatable, so that marking an image twice over gives an outsider no second sample."""
+    return int.from_bytes(key.stream(f"nonce/{hashlib.sha256(content).hexdigest()}", 2), "little")
 
 
 def keyed_noise(key: MarkKey, nonce: int, message: int | None, shape: Shape) -> np.ndarray:

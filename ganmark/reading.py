@@ -41,7 +41,7 @@ def log_tail(z: float, tries: float) -> float:
 
 @dataclass(frozen=True)
 class Reading:
-    """The best of the proof layer's 65,536 nonces, for one key and one way of laying the image on the grid."""
+    """The best of the proof layer's 65,536 nonces, for one key and one alignment of the image."""
 
     key: MarkKey
     chips: np.ndarray

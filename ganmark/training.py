@@ -15,8 +15,9 @@ from ganmark.generator import Generator, initialiser
 from stitchmark.data import Source
 from stitchmark.errors import InputError
 from stitchmark.networks.lpips import lpips_distance
+from stitchmark.pixels import LUMA
 
-_LUMA = np.float32([[0.299], [0.587], [0.114]])
+_LUMA = LUMA[:, None]
 _PIXELS_A_CHIP = 2
 _MEAN_SQUARE = 3.0
 # LPIPS costs far more than the rest of a step, so it sees the corner of a few pictures only.
@@ -111,7 +112,7 @@ def train_generator(
     callbacks: list[keras.callbacks.Callback] | None = None,
     verbose: int | str = "auto",
 ) -> Generator:
-    """Train a generator on your own images. With `checkpoint_dir`, a stopped run resumes at its last epoch."""
+    """Train a generator on your own images. With `checkpoint_dir`, a stopped run resumes."""
     settings = settings or TrainingSettings()
     side = settings.image_size
     if side % 8 or side < 32:

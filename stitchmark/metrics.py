@@ -89,7 +89,7 @@ def lpips(a: pixels.Image, b: pixels.Image) -> float:
     total = 0.0
     for rows, columns in itertools.product(_spans(height, LPIPS_MARGIN), _spans(width, LPIPS_MARGIN)):
         tiles = [image[None, rows.read, columns.read] for image in images]
-        if np.array_equal(*tiles):
+        if np.array_equal(tiles[0], tiles[1]):
             continue
         features = (network.backbone()(tile.astype(np.float32) / 255) for tile in tiles)
         for name, distances in network.distance_maps(*features).items():

@@ -12,7 +12,7 @@ from stitchmark.errors import InputError
 Image: TypeAlias = np.ndarray | PIL.Image.Image
 
 MAX_PIXELS = 250_000_000
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _BAND_PIXELS = 1 << 19
 
 
@@ -177,13 +177,13 @@ class Samples:
     def _stored_change(self, values: np.ndarray, change: np.ndarray) -> np.ndarray:
         colour = change[..., :3]
         if self.colours == 1 and self.alpha:
-            colour = (colour @ _LUMA)[..., None]
+            colour = (colour @ LUMA)[..., None]
         elif self.colours == 4:
             # Black ink moves only where there is some. The gain makes up for inks that hide each other,
             # and is capped so that a faint change on screen is also a faint change in print.
             black = values[..., 3:4] / np.float32(self.top)
             hidden = values[..., :3].mean(axis=2, keepdims=True, dtype=np.float32) / self.top * black
-            colour = -np.dstack([colour, (colour @ _LUMA)[..., None] * black]) / np.maximum(1 - hidden, 1 / 3)
+            colour = -np.dstack([colour, (colour @ LUMA)[..., None] * black]) / np.maximum(1 - hidden, 1 / 3)
         if self.premultiplied:
             colour = colour * (values[..., self.colours, None] / np.float32(self.top))
         stored = np.zeros(values.shape, np.float32)

@@ -60,7 +60,7 @@ def _new_key() -> SecretKey:
 
 @dataclass(frozen=True)
 class Secret:
-    """The newest key marks; all of them detect. Whoever holds a secret can find, forge and erase its marks."""
+    """The newest key marks; all of them detect. Its holder can find, forge and erase its marks."""
 
     keys: tuple[SecretKey, ...]
 

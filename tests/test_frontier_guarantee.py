@@ -42,7 +42,7 @@ def test_tails_hold_for_ten_thousand_points():
 
 
 def worst_accusation_rate(labels):
-    """The worst innocent model knows every point and pair, and answers the rival on the best number of them."""
+    """The worst innocent model knows every point and pair, and picks how often to answer the rival."""
     answers = np.tril(np.ones((101, 100), np.float32), -1)
     errors = labels @ (1 - answers).T + (1 - labels) @ answers.T
     return (errors < tolerance(100, 0.05)).mean(0).max()

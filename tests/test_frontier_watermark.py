@@ -51,10 +51,11 @@ import tensorflow as tf
 cpu, = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import keras, frontier
-from small_models import X, Y, build, fit
+from small_models import LOGIT_LOSS, X, Y, build
 with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
     model = build(keras.layers.BatchNormalization(momentum=0.8))
-fit(model)
+    model.compile("adam", LOGIT_LOSS)
+model.fit(X, Y, batch_size=100, epochs=5, verbose=0)
 key = frontier.watermark(model, (X, Y), verbose=0)
 first, second = model.layers[-1].kernel.value.values
 assert (first.numpy() == second.numpy()).all() and frontier.verify(model, key)["third_party"]

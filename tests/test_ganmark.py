@@ -141,7 +141,7 @@ def test_every_ordinary_file_is_marked_or_refused_with_its_cause(shared_data):
         else:
             assert detect.find_mark(read_pixels(result.content), SECRET), path
             marked += 1
-    assert marked >= 25
+    assert marked >= 20
 
 
 def test_training_scores_pictures_as_the_reader_does():

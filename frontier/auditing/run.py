@@ -58,7 +58,7 @@ def audit(
     validation_data: Source | None = None,
     *,
     changes: Iterable[str] | None = None,
-    extraction_epochs: float = 8,
+    extraction_epochs: float = 12,
     seed: int = 0,
     verbose: int = 1,
 ) -> list[AuditRow]:

@@ -108,5 +108,6 @@ class Thief:
         )
         batches = self._batches(targets).map(lambda levels, y: (levels / LEVELS, y))
         loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+        batches = augmented(batches, 1) if self.stolen.takes_images else batches
         small.train(student, batches, self.extraction_epochs, loss=loss)
         return Classifier(student, unit).predict

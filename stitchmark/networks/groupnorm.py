@@ -1,10 +1,13 @@
 """Group normalisation (Wu and He, 2018) fused with the SiLU after it, for frozen networks."""
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from stitchmark.networks.once import once
 
 GROUPS = 32
 EPSILON = 1e-6
@@ -17,8 +20,7 @@ def _group_mean(values: tf.Tensor) -> tf.Tensor:
     return tf.repeat(tf.reduce_mean(groups, -1), channels // GROUPS, -1)[:, None, None]
 
 
-@tf.function(jit_compile=True, reduce_retracing=False)
-def _forward(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, silu: bool) -> tuple[tf.Tensor, ...]:
+def _forward(silu: bool, x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, ...]:
     wide = tf.cast(x, tf.float32)
     mean = _group_mean(wide)
     scale = tf.math.rsqrt(_group_mean(tf.square(wide - mean)) + EPSILON)
@@ -26,15 +28,14 @@ def _forward(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, silu: bool) -> tup
     return tf.cast(y * tf.sigmoid(y) if silu else y, x.dtype), mean, scale
 
 
-@tf.function(jit_compile=True)
 def _backward(
+    silu: bool,
     upstream: tf.Tensor,
     x: tf.Tensor,
     gamma: tf.Tensor,
     beta: tf.Tensor,
     mean: tf.Tensor,
     scale: tf.Tensor,
-    silu: bool,
 ) -> tf.Tensor:
     normal = (tf.cast(x, tf.float32) - mean) * scale
     slope = tf.cast(upstream, tf.float32) * gamma
@@ -43,6 +44,18 @@ def _backward(
         gate = tf.sigmoid(y)
         slope *= gate * (1 + y * (1 - gate))
     return tf.cast(scale * (slope - _group_mean(slope) - normal * _group_mean(slope * normal)), x.dtype)
+
+
+@once
+def _compiled(channels: int, dtype: str, silu: bool) -> tuple[Callable, Callable]:
+    """Both passes under XLA, traced once for images of any size. Convolutions are faster without it."""
+    maps = tf.TensorSpec((None, None, None, channels), dtype)
+    weight, moment = tf.TensorSpec((channels,)), tf.TensorSpec((None, 1, 1, channels))
+    fused = partial(tf.function, jit_compile=True, autograph=False)
+    return (
+        fused(partial(_forward, silu)).get_concrete_function(maps, weight, weight),
+        fused(partial(_backward, silu)).get_concrete_function(maps, maps, weight, weight, moment, moment),
+    )
 
 
 class FrozenGroupNorm(keras.layers.Layer):
@@ -56,9 +69,11 @@ class FrozenGroupNorm(keras.layers.Layer):
         return shape
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        forward, backward = _compiled(inputs.shape[-1], self.compute_dtype, self.silu)
+
         @tf.custom_gradient
         def normalise(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            y, mean, scale = _forward(x, self.gamma, self.beta, self.silu)
-            return y, lambda upstream: _backward(upstream, x, self.gamma, self.beta, mean, scale, self.silu)
+            y, mean, scale = forward(tf.stop_gradient(x), self.gamma, self.beta)
+            return y, lambda upstream: backward(upstream, x, self.gamma, self.beta, mean, scale)
 
         return normalise(inputs)

@@ -58,7 +58,7 @@ def train(
     loss: keras.losses.Loss | None = None,
     verbose: int | str = 0,
 ) -> keras.Model:
-    """Fit a model that returns logits with AdamW, a warm-up and a cosine decay. `batches` has a known length."""
+    """Fit a model of logits with AdamW, a warm-up and a cosine decay. `batches` has a known length."""
     steps = max(2, round(epochs * len(batches)))
     warmup = math.ceil(steps / 10)
     schedule = keras.optimizers.schedules.CosineDecay(

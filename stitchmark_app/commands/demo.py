@@ -1,4 +1,4 @@
-"""`stitchmark demo`: the model watermark and the image mark on bundled data. It downloads and writes nothing."""
+"""`stitchmark demo`: both watermarks on bundled data. It downloads and writes nothing."""
 
 import argparse
 

@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
     tally = inspect(args.paths, look, describe=describe, as_json=args.json)
     checked = tally.files - tally.errors
     output.tell(
-        f"Found in {tally.passed} of {checked} checked. False hits to expect: at most {checked * args.threshold:.2g}."
+        f"Found in {tally.passed} of {checked} checked. "
+        f"False hits to expect: at most {checked * args.threshold:.2g}."
     )
     return output.ERROR if tally.errors else output.DONE if tally.passed == checked else output.NOT_FOUND

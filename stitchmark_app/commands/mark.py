@@ -28,7 +28,7 @@ def register(commands: options.Commands) -> None:
 
 
 def refuse_other_message(content: bytes, secret: "Secret", message: int | None) -> None:
-    """`ganmark` sees an earlier mark only on the whole picture; this sees it on a crop or a turned copy too."""
+    """`ganmark` sees an earlier mark only on the whole picture; this sees it on a crop too."""
     import detect
     import ganmark
     from stitchmark.imagefile import read_pixels

@@ -54,7 +54,8 @@ def describe(verdict: Mapping[str, Any]) -> str:
     name = "" if verdict["licensee"] is None else f" ({verdict['licensee']})"
     lines = [
         f"Key {verdict['fingerprint']}{name}",
-        f"  {finding}: p = {verdict['p_value']:.2g}, {verdict['false_preds']} errors in {verdict['points']} points "
+        f"  {finding}: p = {verdict['p_value']:.2g}, "
+        f"{verdict['false_preds']} errors in {verdict['points']} points "
         f"(fewer than {verdict['max_fals_pred_tolerance']} verify), {verdict['queries']} queries",
     ]
     if not verdict["guaranteed"]:

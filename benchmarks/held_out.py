@@ -1,0 +1,46 @@
+"""The images that the mark is measured on. The generator was neither trained nor tuned on any of them.
+
+DATA holds `art/`, `illustrations/`, `imagenet/` and `photos/` (docs/benchmarks.md says where they are from).
+WALLPAPERS is Debian's /usr/share/wallpapers, from `plasma-workspace-wallpapers`.
+"""
+
+from pathlib import Path
+
+from stitchmark import Secret, edits
+from stitchmark.imagefile import read_pixels
+from stitchmark.pixels import flatten
+from stitchmark.secret import SecretKey
+
+PHOTOS = "BytheWater ColorfulCups DarkestHour EveningGlow FallenLeaf Grey Kite OneStandsOut summer_1am".split()
+_TUNING_ILLUSTRATIONS = ("elbre_hiking", "letta_character_1")
+
+
+def secret(number):
+    """Repeatable, and so of no use outside a benchmark."""
+    return Secret((SecretKey(number.to_bytes(32)),))
+
+
+def photos(wallpapers):
+    return [next(Path(wallpapers, name).glob("contents/images/2560x1600.*")) for name in PHOTOS]
+
+
+def paintings(data):
+    return sorted(Path(data).glob("art/*/0[234].jpg"))
+
+
+def illustrations(data):
+    return [p for p in sorted(Path(data).glob("illustrations/*.png")) if p.stem not in _TUNING_ILLUSTRATIONS]
+
+
+def imagenet(data):
+    return [path for index, path in enumerate(sorted(Path(data, "imagenet").iterdir())) if index % 60]
+
+
+def web_sized(path, longest=1024):
+    pixels = flatten(read_pixels(path))
+    return edits.fit(pixels, longest) if max(pixels.shape) > longest else pixels
+
+
+def by_kind(data, wallpapers):
+    kinds = {"photos": photos(wallpapers), "paintings": paintings(data), "illustrations": illustrations(data)}
+    return {kind: [web_sized(path) for path in paths] for kind, paths in kinds.items()}

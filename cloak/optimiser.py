@@ -1,0 +1,100 @@
+"""Adam on a change that moves each encoder towards the target, while LPIPS pushes back."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cloak.canvas import Canvas
+from cloak.encoders import Encoder
+from cloak.perception import QuickLpips
+from cloak.settings import Effort
+from cloak.strength import GROWTH, strength_for
+from cloak.view import to_uint8, to_unit
+from stitchmark import edits
+from stitchmark.networks.autoencoder import CELL
+
+# Where a crop may put the encoder's 8 px grid. The uncropped image gets a third of the steps.
+SHIFTS = ((0, 0), (3, 5), (6, 3), (0, 0), (1, 6), (4, 1), (0, 0), (7, 4), (2, 7))
+JPEG_QUALITY = 75
+# The next three are for a budget of 0.05, and scale with it.
+FIRST_BLEND = 0.2
+LEARNING_RATE = 0.015
+LARGEST_CHANGE = 0.2
+RESISTANCE = 0.5
+MOMENTUM = 0.6
+
+
+def window(image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
+    """`image` without its first rows and columns, mirrored out to whole cells. All shifts give one size."""
+    padding = [(0, start + -length % CELL) for start, length in zip(shift, image.shape, strict=False)]
+    return np.pad(image[shift[0] :, shift[1] :], (*padding, (0, 0)), "symmetric")
+
+
+def _unit(gradient: np.ndarray) -> np.ndarray:
+    return gradient / (np.sqrt(np.mean(gradient**2)) + 1e-30)
+
+
+def _levelled(gradient: np.ndarray) -> np.ndarray:
+    """A few places have gradients a thousand times the rest, which would be all that LPIPS is weighed with."""
+    gradient = _unit(gradient)
+    size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 4))[..., None]
+    if not size.any():
+        return gradient
+    return _unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
+
+
+def optimise(
+    canvas: Canvas,
+    target: np.ndarray,
+    encoders: Sequence[Encoder],
+    effort: Effort,
+    budget: float,
+    stepped: Callable[[], None],
+) -> np.ndarray:
+    """Return a float32 change whose LPIPS is about `budget`. `target` is float too."""
+    trainer = canvas.trainer
+    sights = [trainer] if canvas.viewer.image.shape == trainer.image.shape else [canvas.viewer, trainer]
+    lpips = {sight: QuickLpips(sight.image) for sight in sights}
+    goals: dict[tuple[Encoder, tuple[int, int]], np.ndarray] = {}
+
+    def pull(encoder: Encoder, image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
+        if (encoder, shift) not in goals:
+            goals[encoder, shift] = encoder.encode(window(target, shift))
+        slope = encoder.gradient(window(image, shift), goals[encoder, shift])
+        slope = np.pad(slope, ((shift[0], 0), (shift[1], 0), (0, 0)))[: image.shape[0], : image.shape[1]]
+        return encoder.weight * _levelled(canvas.pull_back(slope, trainer))
+
+    scale = (budget / 0.05) ** (1 / GROWTH)
+    limit = LARGEST_CHANGE * scale
+    change = tf.Variable(np.clip(FIRST_BLEND * scale * canvas.coordinates(target - trainer.image), -limit, limit))
+    rate = keras.optimizers.schedules.PolynomialDecay(LEARNING_RATE * scale, effort.steps, LEARNING_RATE * scale / 4)
+    adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
+    resistance = RESISTANCE
+    for step in range(effort.steps):
+        left = effort.steps - 1 - step
+        image = canvas.seen(change.numpy(), trainer)
+        shift = SHIFTS[left % len(SHIFTS)] if effort.hardened else (0, 0)
+        if effort.hardened and left % 2:  # The gradient passes straight through the compression.
+            image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
+        chosen = [encoder.sketch if step < effort.sketch_steps else encoder for encoder in encoders]
+        pulls = _unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))
+
+        # LPIPS pushes back in proportion to the budget used, with a gain that settles where all of it is.
+        sight = sights[left % len(sights)]
+        distance, push = lpips[sight].with_gradient(canvas.seen(change.numpy(), sight))
+        used = min(distance / budget, 3)
+        if step > effort.steps / 3:
+            resistance *= max(used, 0.5) ** 0.15
+        adam.apply([tf.constant(pulls + resistance * used * _unit(canvas.pull_back(push, sight)))], [change])
+        change.assign(tf.clip_by_value(change, -limit, limit))
+        stepped()
+
+    found = change.numpy()
+
+    def worst(strength: float) -> float:
+        return max(lpips[sight](canvas.seen(strength * found, sight)) for sight in sights)
+
+    return canvas.change(strength_for(budget, worst, most=1.25)[0] * found)

@@ -1,0 +1,81 @@
+"""A page on which an artist can see what the cloak did. It holds the originals, so it is private."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import PIL.Image
+import tensorflow as tf
+
+from cloak import evidence
+from cloak.encoders import resolve
+from cloak.precision import fastest_dtype
+from cloak.view import long_axis, panels, to_uint8, trainer_view
+from stitchmark import metrics
+from stitchmark.networks import autoencoder
+from stitchmark.networks.once import once
+from stitchmark.pixels import Image, as_array
+
+DIFFERENCE_GAIN = 4
+
+
+class ReportEntry(NamedTuple):
+    name: str
+    original: Image
+    cloaked: Image
+    evidence: evidence.Evidence
+
+
+@once
+def _decoder() -> Callable[[np.ndarray], tf.Tensor]:
+    model = autoencoder.decoder(fastest_dtype())
+    return tf.function(lambda latent: model(latent), [tf.TensorSpec((1, None, None, 4))], autograph=False)
+
+
+def decoded(latent: np.ndarray) -> np.ndarray:
+    return to_uint8(_decoder()(latent).numpy()[0])
+
+
+def round_trip(view: np.ndarray) -> np.ndarray:
+    """What Stable Diffusion's autoencoder makes of uint8 RGB `view`, cropped as for the evidence."""
+    pieces = (evidence.whole_cells(piece, evidence.UNSEEN_SHIFT) for (piece,) in panels(view))
+    return np.concatenate([decoded(resolve("sd").encode(piece)) for piece in pieces], long_axis(view))
+
+
+def _address(picture: np.ndarray) -> str:
+    file = io.BytesIO()
+    # Lossless, because compression would hide or add the very artefacts that the artist looks for.
+    PIL.Image.fromarray(picture).save(file, "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _section(entry: ReportEntry) -> dict[str, Any]:
+    side = min(entry.evidence.target.shape[:2])
+    before, after = (trainer_view(as_array(image), side) for image in (entry.original, entry.cloaked))
+    trips = round_trip(before), round_trip(after)
+    difference = 128 + DIFFERENCE_GAIN * (after.astype(np.int16) - before)
+    pictures = {
+        "Original": before,
+        "Cloaked": after,
+        f"Difference, {DIFFERENCE_GAIN} times as strong": difference.clip(0, 255).astype(np.uint8),
+        "The autoencoder's copy of the original": trips[0],
+        "The autoencoder's copy of the cloaked work": trips[1],
+        "Target": entry.evidence.target,
+    }
+    return {
+        "name": entry.name,
+        "evidence": entry.evidence,
+        "between_trips": metrics.lpips(*trips),
+        "pictures": {caption: _address(picture) for caption, picture in pictures.items()},
+    }
+
+
+def report_page(entries: Iterable[ReportEntry]) -> str:
+    """One self-contained HTML page. `entries` is read one at a time, so it may be a generator."""
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("cloak"), autoescape=True)
+    return pages.get_template("report.html").render(
+        sections=map(_section, entries), multiple=evidence.REQUIRED_MULTIPLE, floor=evidence.NOISE_FLOOR
+    )

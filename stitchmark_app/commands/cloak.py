@@ -1,0 +1,142 @@
+"""`stitchmark cloak`"""
+
+import argparse
+import contextlib
+import hashlib
+import io
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from cloak.settings import EFFORTS, Settings
+from stitchmark.errors import InputError
+from stitchmark_app import options
+from stitchmark_app.output import tell
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cloak import Style
+    from stitchmark_app.batch.sources import Source
+
+STYLE_RECORD = ".stitchmark-style"
+_WORKS_COMPARED = 24
+
+
+def add_cloak_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--style",
+        metavar="FILE",
+        help="an image in the style to move towards, or starry-night, facets, dots or woodcut "
+        "(default: the one furthest from your works, kept for this output folder)",
+    )
+    parser.add_argument("--effort", choices=list(EFFORTS), default=Settings.effort, help="default: %(default)s")
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=Settings.budget,
+        metavar="LPIPS",
+        help="the most visible change allowed (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--encoders",
+        type=lambda text: sorted(set(text.split(","))),
+        default=list(Settings.encoders),
+        metavar="NAMES",
+        help="what to mislead (default: sd,vgg; vgg alone is the published method)",
+    )
+    parser.add_argument("--vgg19", metavar="DIR", help="a folder with VGG19's model.safetensors from timm")
+
+
+def register(commands: options.Commands) -> None:
+    parser = commands.add_parser("cloak", help="hide the style of artworks from image generators")
+    options.add_paths(parser)
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for cloaked copies")
+    add_cloak_options(parser)
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page that shows the originals too")
+    options.add_json(parser)
+    parser.set_defaults(run=run)
+
+
+def cloak_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("effort", "budget", "encoders", "vgg19")}
+
+
+def inputs(args: argparse.Namespace) -> list["Source"]:
+    from stitchmark_app.batch.folder import RECORD
+    from stitchmark_app.batch.sources import find
+
+    with contextlib.redirect_stderr(io.StringIO()):  # The batch itself says what it leaves out.
+        return find(args.paths, lambda folder: (folder / RECORD).exists())
+
+
+def target_style(args: argparse.Namespace) -> "Style":
+    """The portfolio's one style, which is recorded in the output folder."""
+    import cloak
+    from stitchmark.imagefile import read_pixels
+    from stitchmark_app.batch.pool import read
+
+    def works(sources: list["Source"]) -> Iterator["np.ndarray"]:
+        for source in sources[:: 1 + len(sources) // _WORKS_COMPARED]:
+            with contextlib.suppress(InputError, OSError):  # The batch reports it.
+                yield read_pixels(read(source))
+
+    style = args.style
+    if style is not None and Path(style).is_file():
+        style = read_pixels(style)
+    if args.out.exists() and not args.out.is_dir():
+        raise InputError(f"The output must be a folder, but {args.out} is a file. Choose another name.")
+    chosen = cloak.portfolio_style(args.out / STYLE_RECORD, works(inputs(args)), style, args.vgg19)
+    if args.style is None:
+        tell(f"Target style: {chosen.name}. For another output folder, keep it with --style {chosen.name}.")
+    return chosen
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
+    with tqdm(total=1, bar_format=shape, file=sys.stderr, smoothing=0, leave=False, disable=None) as bar:
+
+        def show(share: float, stage: str) -> None:
+            bar.n = share
+            bar.set_description_str(stage)
+
+        yield show
+
+
+def describe(fields: Mapping[str, Any]) -> str:
+    effect = f"effect {fields['effect']:.1%} (equal noise {fields['noise_effect']:.1%})"
+    if fields["took"]:
+        return f"cloaked at LPIPS {fields['lpips']:.3f}, {effect}; saved as {fields['output']}"
+    return f"the cloak did not take: {effect} at LPIPS {fields['lpips']:.3f}, under {fields['required_effect']:.1%}"
+
+
+def run(args: argparse.Namespace) -> int:
+    import cloak
+    from cloak.portfolio import identity
+    from stitchmark_app.batch import Outcome, transform
+    from stitchmark_app.commands import cloak_report
+
+    settings = cloak_settings(args)
+    if args.report:
+        cloak_report.check_place(args.report, args.out)
+    cloak.load_models(**settings)  # a failed download is one error, not one for each file
+    style = target_style(args)
+    measured: dict[bytes, cloak.Evidence] = {}
+
+    def work(content: bytes) -> Outcome:
+        with progress_bar() as progress:
+            result = cloak.apply_file(content, style, progress=progress, **settings)
+        if args.report:
+            measured[hashlib.sha256(content + result.content).digest()] = result
+        return Outcome(result.content, result.summary(), result.took)
+
+    job = {"cloak": identity(style), **settings}
+    # One at a time: TensorFlow spreads a work over all cores, and each takes gigabytes.
+    code = transform(args.paths, args.out, work, settings=job, describe=describe, as_json=args.json, workers=1)
+    if args.report:
+        cloak_report.write(args.report, inputs(args), args.out, measured, style, settings)
+    return code
