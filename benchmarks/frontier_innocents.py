@@ -46,9 +46,7 @@ def false_claim(victim, examples, rng, seconds=10):
     chosen = frontier.Key.from_pairs((examples.value_range.from_levels(found.codes), answers))
     for name, key in [(f"best of {tries} hashes", best[1]), ("chosen labels", chosen)]:
         verdict = frontier.verify(victim, key)
-        print(
-            f"false claim, {name}: p = {verdict['p_value']:.1e}, third party: {verdict['third_party']}"
-        )
+        print(f"false claim, {name}: p = {verdict['p_value']:.1e}, third party: {verdict['third_party']}")
 
 
 def main(data):

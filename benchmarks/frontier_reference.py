@@ -47,9 +47,7 @@ def speed(data):
                 make(model, 1000, batches, eps)
                 times.append(time.perf_counter() - start)
         theirs, ours = map(statistics.median, seconds.values())
-        print(
-            f"eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×"
-        )
+        print(f"eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×")
 
 
 def recipe(seeds=5):

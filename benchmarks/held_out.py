@@ -11,7 +11,9 @@ from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
 from stitchmark.secret import SecretKey
 
-PHOTOS = "BytheWater ColorfulCups DarkestHour EveningGlow FallenLeaf Grey Kite OneStandsOut summer_1am".split()
+PHOTOS = (
+    "BytheWater ColorfulCups DarkestHour EveningGlow FallenLeaf Grey Kite OneStandsOut summer_1am".split()
+)
 _TUNING_ILLUSTRATIONS = ("elbre_hiking", "letta_character_1")
 
 

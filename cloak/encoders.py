@@ -64,7 +64,9 @@ def _stable_diffusion() -> Encoder:
 @once
 def _vgg(network: FeatureNetwork) -> Encoder:
     # Half size is the scale of the style transfer, and near the 224 px that VGG was trained on.
-    return Encoder("vgg", lambda images: network(tf.nn.avg_pool2d(images, 2, 2, "VALID"))[CONTENT_LAYER], 0.25)
+    return Encoder(
+        "vgg", lambda images: network(tf.nn.avg_pool2d(images, 2, 2, "VALID"))[CONTENT_LAYER], 0.25
+    )
 
 
 def resolve(encoder: str | Encoder, vgg19: str | os.PathLike[str] | None = None) -> Encoder:

@@ -60,7 +60,9 @@ class Job:
 
     def _transfer(self) -> np.ndarray:
         stepped = self._stage("style transfer", self._panels * transfer.STEPS)
-        pieces = [transfer.transfer(v, self.style.pixels, self._network, stepped) for (v,) in panels(self.view)]
+        pieces = [
+            transfer.transfer(v, self.style.pixels, self._network, stepped) for (v,) in panels(self.view)
+        ]
         painted = to_unit(np.concatenate(pieces, long_axis(self.view)))
         return to_uint8(self.opacity * painted + (1 - self.opacity) * to_unit(self.view))
 
@@ -71,7 +73,9 @@ class Job:
         close_up = trainer_view(self.artwork, side), opacity(self.artwork, side)
         grey = not np.ptp(self.view, 2).any()
         changes = []
-        for view, shown, target, close, close_shown in panels(self.view, self.opacity, self.target, *close_up):
+        for view, shown, target, close, close_shown in panels(
+            self.view, self.opacity, self.target, *close_up
+        ):
             canvas = Canvas(Sight(to_unit(view), shown), Sight(to_unit(close), close_shown), grey)
             changes.append(optimise(canvas, to_unit(target), self._encoders, plan, budget, stepped))
         return np.concatenate(changes, long_axis(self.view))
@@ -79,14 +83,18 @@ class Job:
     def cloak(self, save: Callable[[np.ndarray], Saved]) -> tuple[Saved, evidence.Evidence]:
         settings, change = self.settings, self._change()
         stepped = self._stage("checking the budget", 20)
-        saved, full, at_scale = within_budget(self.artwork, change, save, settings.budget, settings.side, stepped)
+        saved, full, at_scale = within_budget(
+            self.artwork, change, save, settings.budget, settings.side, stepped
+        )
         return saved, self.weigh(saved.pixels, full, at_scale)
 
     def weigh(self, changed: np.ndarray, lpips_full: float, lpips_at_scale: float) -> evidence.Evidence:
         stepped = self._stage("measuring", 3 * self._panels + 1)
         noisy, noise_lpips = evidence.equal_noise(self.view, self.opacity, lpips_at_scale)
         seen = trainer_view(changed, self.settings.side)
-        effect, noise_effect = evidence.effects(self._judge, self.view, self.target, seen, noisy, stepped=stepped)
+        effect, noise_effect = evidence.effects(
+            self._judge, self.view, self.target, seen, noisy, stepped=stepped
+        )
         stepped()
         return evidence.Evidence(
             budget=self.settings.budget,

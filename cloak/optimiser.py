@@ -69,8 +69,12 @@ def optimise(
 
     scale = (budget / 0.05) ** (1 / GROWTH)
     limit = LARGEST_CHANGE * scale
-    change = tf.Variable(np.clip(FIRST_BLEND * scale * canvas.coordinates(target - trainer.image), -limit, limit))
-    rate = keras.optimizers.schedules.PolynomialDecay(LEARNING_RATE * scale, effort.steps, LEARNING_RATE * scale / 4)
+    change = tf.Variable(
+        np.clip(FIRST_BLEND * scale * canvas.coordinates(target - trainer.image), -limit, limit)
+    )
+    rate = keras.optimizers.schedules.PolynomialDecay(
+        LEARNING_RATE * scale, effort.steps, LEARNING_RATE * scale / 4
+    )
     adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
     resistance = RESISTANCE
     for step in range(effort.steps):

@@ -29,7 +29,10 @@ def _recorded(record: Path) -> str | None:
     except ValueError:
         stored = None
     match stored:
-        case {"format": kind, "version": version, "style": str(style)} if (kind, version) == (FORMAT, VERSION):
+        case {"format": kind, "version": version, "style": str(style)} if (kind, version) == (
+            FORMAT,
+            VERSION,
+        ):
             return style
     raise InputError(
         f"{record} is not a style record of version {VERSION}. Upgrade stitchmark, or delete the file and "

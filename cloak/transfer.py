@@ -52,7 +52,9 @@ def transfer(
     content = network(tf.constant(small[None]))[CONTENT_LAYER]
 
     # Starting from the style's own grain saves most of the steps, and gives flat colour something to grow.
-    grain = np.pad(sample - cv2.GaussianBlur(sample, (0, 0), 3), ((0, height), (0, width), (0, 0)), "symmetric")
+    grain = np.pad(
+        sample - cv2.GaussianBlur(sample, (0, 0), 3), ((0, height), (0, width), (0, 0)), "symmetric"
+    )
     image = tf.Variable((small + 0.3 * grain[:height, :width])[None])
     rate = 0.075 * boldness**0.5
     adam = keras.optimizers.Adam(keras.optimizers.schedules.PolynomialDecay(rate, STEPS, rate / 5), 0.8, 0.95)

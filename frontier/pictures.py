@@ -42,7 +42,9 @@ def adversary_sheet(
     """The first points of each list with their labels. This gives the key away, so use a throwaway one."""
     figure = Figure((10, 3), layout="constrained")
     titles = ("True adversaries: the unmarked model disagrees with the label", "False adversaries: it agrees")
-    for row, title, pairs in zip(figure.subfigures(2, squeeze=False).flat, titles, (true_advs, false_advs), strict=True):
+    for row, title, pairs in zip(
+        figure.subfigures(2, squeeze=False).flat, titles, (true_advs, false_advs), strict=True
+    ):
         row.suptitle(title, fontsize=10)
         cells = row.subplots(1, 10)
         for cell in cells:

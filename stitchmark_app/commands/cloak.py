@@ -33,7 +33,9 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
         help="an image in the style to move towards, or starry-night, facets, dots or woodcut "
         "(default: the one furthest from your works, kept for this output folder)",
     )
-    parser.add_argument("--effort", choices=list(EFFORTS), default=Settings.effort, help="default: %(default)s")
+    parser.add_argument(
+        "--effort", choices=list(EFFORTS), default=Settings.effort, help="default: %(default)s"
+    )
     parser.add_argument(
         "--budget",
         type=float,
@@ -54,9 +56,13 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
 def register(commands: options.Commands) -> None:
     parser = commands.add_parser("cloak", help="hide the style of artworks from image generators")
     options.add_paths(parser)
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for cloaked copies")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="DIR", help="the folder for cloaked copies"
+    )
     add_cloak_options(parser)
-    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page that shows the originals too")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="write a page that shows the originals too"
+    )
     options.add_json(parser)
     parser.set_defaults(run=run)
 
@@ -136,7 +142,9 @@ def run(args: argparse.Namespace) -> int:
 
     job = {"cloak": identity(style), **settings}
     # One at a time: TensorFlow spreads a work over all cores, and each takes gigabytes.
-    code = transform(args.paths, args.out, work, settings=job, describe=describe, as_json=args.json, workers=1)
+    code = transform(
+        args.paths, args.out, work, settings=job, describe=describe, as_json=args.json, workers=1
+    )
     if args.report:
         cloak_report.write(args.report, inputs(args), args.out, measured, style, settings)
     return code
