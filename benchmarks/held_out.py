@@ -11,9 +11,17 @@ from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
 from stitchmark.secret import SecretKey
 
-PHOTOS = (
-    "BytheWater ColorfulCups DarkestHour EveningGlow FallenLeaf Grey Kite OneStandsOut summer_1am".split()
-)
+PHOTOS = [
+    "BytheWater",
+    "ColorfulCups",
+    "DarkestHour",
+    "EveningGlow",
+    "FallenLeaf",
+    "Grey",
+    "Kite",
+    "OneStandsOut",
+    "summer_1am",
+]
 _TUNING_ILLUSTRATIONS = ("elbre_hiking", "letta_character_1")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from frontier.classifier import Classifier
+from frontier.classifier import Classifier, traced
 from frontier.examples import Examples, first_of_each, spread_over_classes
 from frontier.value_range import LEVELS, ValueRange
 from stitchmark.errors import InputError
@@ -64,12 +64,12 @@ def log_odds_of_error(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 def fgsm_directions(classifier: Classifier, codes: np.ndarray, classes: np.ndarray, loss: Loss) -> np.ndarray:
     """For each point, the signs of the gradient of `loss(logits, classes)`."""
 
-    @tf.function(input_signature=[classifier.spec, tf.TensorSpec((None, *classes.shape[1:]), tf.int64)])
     def signs(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         moved = fgsm_step(lambda levels: loss(classifier.logits(levels), y), x, 1.0, -np.inf, np.inf)
         return tf.cast(moved - x, tf.int8)
 
-    found = np.concatenate([signs(codes[at].astype("f4"), classes[at]) for at in classifier.batches(codes)])
+    run = traced(signs, classifier.spec, tf.TensorSpec((None, *classes.shape[1:]), tf.int64))
+    found = np.concatenate([run(codes[at].astype("f4"), classes[at]) for at in classifier.batches(codes)])
     if not found.any():
         raise InputError("The model has no gradient with respect to its input, so FGSM cannot move a point.")
     return found

@@ -1,5 +1,6 @@
 """The owner's Keras model as a differentiable map from 8-bit levels to logits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -29,6 +30,12 @@ def input_shape(model: Any) -> tuple[int | None, ...] | None:
     return tuple(inputs[0].shape[1:]) if inputs else None
 
 
+def traced(function: Callable[..., tf.Tensor], *inputs: tf.TensorSpec) -> Callable[..., tf.Tensor]:
+    """One graph for every batch size. Plain Python control flow needs no AutoGraph, which is slow."""
+    graph = tf.function(function, autograph=False).get_concrete_function(*inputs)
+    return lambda *arrays: graph(*map(tf.constant, arrays))
+
+
 class Classifier:
     """In inference mode: batch normalisation keeps its statistics; dropout and augmentation are off."""
 
@@ -39,7 +46,7 @@ class Classifier:
         self.batch_size = int(np.clip(_VALUES_A_BATCH // np.prod(self.shape), 8, 256))
         self._gives_probabilities = False
         self._inspect(examples)
-        self._predict = tf.function(self.logits, input_signature=[self.spec])
+        self._predict = traced(self.logits, self.spec)
 
     @property
     def spec(self) -> tf.TensorSpec:

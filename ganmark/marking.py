@@ -1,5 +1,6 @@
 """`mark` and `mark_file`. Neither returns until it has read the mark back from its result."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,8 +60,11 @@ def _existing(pixels: np.ndarray, secret: Secret, message: int | None) -> Readin
             f"A {width}×{height} image is too small to hold a mark. It needs {MIN_SIDE} px on each side, "
             "and the area of 96×96."
         )
-    for key in require_secret(secret).keys:
-        reading = _read(pixels, mark_key(key))
+    # A small image may be a shrunken copy, whose mark lies on the grid of the full-size one.
+    shapes = {grid.grid_shape((height, width)), grid.scaled_shape((height, width))}
+    lumas = [grid.luma(pixels, shape) for shape in shapes]
+    for key, luma in itertools.product(require_secret(secret).keys, lumas):
+        reading = Reading.in_place(mark_key(key), luma)
         if log_tail(reading.z, SYMBOLS) < math.log(1e-9):
             if reading.message() != message:
                 raise AlreadyMarkedError(reading.message())

@@ -14,7 +14,7 @@ def register(actions: options.Commands) -> None:
     parser.add_argument("--key", required=True, type=Path)
     options.add_data(parser)
     parser.add_argument("--changes", nargs="+", metavar="NAME", help="only these, such as fine-tune prune-80")
-    parser.add_argument("--extraction-epochs", type=float, default=8, metavar="N", help="default: 8")
+    parser.add_argument("--extraction-epochs", type=float, default=12, metavar="N", help="default: 12")
     parser.add_argument("--chart", type=Path, metavar="PNG", help="default: MODEL-audit.png, in this folder")
     options.add_json(parser)
     parser.set_defaults(run=run)
