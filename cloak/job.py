@@ -16,7 +16,7 @@ from cloak.view import check_shape, long_axis, opacity, panels, to_uint8, to_uni
 
 Progress = Callable[[float, str], None]
 
-# A change that is faint at the trainer's scale alone shows at any other, so LPIPS also looks this much closer.
+# A change that is faint only at the trainer's scale shows at others, so LPIPS also looks this much closer.
 CLOSE_UP = 1.5
 
 

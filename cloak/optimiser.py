@@ -38,7 +38,7 @@ def _unit(gradient: np.ndarray) -> np.ndarray:
 
 
 def _levelled(gradient: np.ndarray) -> np.ndarray:
-    """A few places have gradients a thousand times the rest, which would be all that LPIPS is weighed with."""
+    """A few places have gradients a thousand times the rest, and would be all that LPIPS is set against."""
     gradient = _unit(gradient)
     size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 4))[..., None]
     if not size.any():

@@ -7,11 +7,11 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 from stitchmark.errors import StitchmarkError
-from stitchmark_app.commands import demo, detect, keygen, mark, model
+from stitchmark_app.commands import cloak, demo, detect, keygen, mark, model
 from stitchmark_app.output import ERROR
 from stitchmark_app.startup import import_tensorflow_quietly
 
-COMMANDS = [demo, model, keygen, mark, detect]
+COMMANDS = [demo, model, keygen, mark, detect, cloak]
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

@@ -117,7 +117,8 @@ def describe(fields: Mapping[str, Any]) -> str:
     effect = f"effect {fields['effect']:.1%} (equal noise {fields['noise_effect']:.1%})"
     if fields["took"]:
         return f"cloaked at LPIPS {fields['lpips']:.3f}, {effect}; saved as {fields['output']}"
-    return f"the cloak did not take: {effect} at LPIPS {fields['lpips']:.3f}, under {fields['required_effect']:.1%}"
+    needed = fields["required_effect"]
+    return f"the cloak did not take: {effect} at LPIPS {fields['lpips']:.3f}, and it needs {needed:.1%}"
 
 
 def run(args: argparse.Namespace) -> int:
