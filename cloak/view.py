@@ -66,7 +66,8 @@ def resampled(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     if values.shape[:2] == size[:2]:
         return values
     planes = (PIL.Image.fromarray(np.ascontiguousarray(plane)) for plane in np.moveaxis(values, 2, 0))
-    return np.dstack([plane.resize((size[1], size[0]), PIL.Image.Resampling.BICUBIC) for plane in planes])
+    resized = (plane.resize((size[1], size[0]), PIL.Image.Resampling.BICUBIC) for plane in planes)
+    return np.dstack([np.asarray(plane) for plane in resized])
 
 
 def to_unit(image: np.ndarray) -> np.ndarray:
