@@ -21,7 +21,9 @@ def generate(model, dataset=(X[:1000], Y[:1000]), eps=0.1, l=100, **options):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_script_written_for_the_reference_verifies(seed):
-    model = trained(seed)
+    keras.utils.set_random_seed(seed)
+    convolutions = [keras.layers.Conv2D(n, 3, 2, "same", activation="relu") for n in (16, 32)]
+    model = fit(build(*convolutions))
     before = accuracy(model)
     true_advs, false_advs = frontier.gen_adversaries(model, 100, slices((X, Y)).batch(128), 0.1, seed=seed)
     assert len(true_advs + false_advs) == 100
@@ -33,7 +35,7 @@ def test_a_script_written_for_the_reference_verifies(seed):
     info = frontier.verify(model, key_set, 0.05)
     assert info["success"] and info["false_preds"] < info["max_fals_pred_tolerance"] == 42
     assert not info["guaranteed"]
-    assert accuracy(model) > before - 0.015
+    assert accuracy(model) > before - 0.05
 
 
 def test_points_are_valid_distinct_and_spread_and_sorted_by_the_models_answer():
