@@ -9,7 +9,6 @@ from collections.abc import Callable, Container
 
 from PIL import TiffTags
 from PIL.ExifTags import IFD, Base
-from PIL.TiffImagePlugin import ImageFileDirectory_v1
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
 from stitchmark.imagefile import photoshop, xmp
@@ -29,6 +28,8 @@ _CLEANERS: dict[int, Callable[[bytes], bytes]] = {
 }
 _LONG_BUT_HARMLESS = {Base.InterColorProfile, Base.UserComment, *range(Base.XPTitle, Base.XPSubject + 1)}
 _MAX_UNKNOWN_BYTES = 512
+# The bytes of one value, by TIFF type.
+_UNITS = {**dict(enumerate((1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4), 1)), 16: 8, 17: 8, 18: 8}
 
 
 def orientation(block: bytes) -> int:
@@ -75,7 +76,7 @@ def _first_directory(source: bytes) -> Directory | None:
 def _copy(source: bytes, old: Directory, new: Directory, out: bytearray, skip: Container[int]) -> int:
     """Append `new`, filled from `old`, to `out`, and return its offset."""
     # Text and records are taken as stored: IPTC, for one, is often declared as an array of numbers.
-    for tag, stored in ImageFileDirectory_v1.from_v2(old).tagdata.items():
+    for tag, stored in _as_stored(source, old).items():
         kind = old.tagtype[tag]
         value: object
         if tag in _PICTURES or tag in skip:
@@ -95,6 +96,26 @@ def _copy(source: bytes, old: Directory, new: Directory, out: bytearray, skip: C
     offset = len(out)
     out += new.tobytes(offset)
     return offset
+
+
+def _as_stored(source: bytes, tags: Directory) -> dict[int, bytes]:
+    """Each tag's own bytes, which Pillow has no public way to give."""
+    if not tags:
+        return {}
+    order = "<" if tags.prefix == b"II" else ">"
+    count, word = ("Q", "Q") if b"+" in source[2:4] else ("H", "L")
+    entry = struct.Struct(f"{order}HH{word}{struct.calcsize(order + word)}s")
+    start = (tags.offset or 0) + struct.calcsize(order + count)
+    entries = min(
+        struct.unpack_from(order + count, source, tags.offset or 0)[0], (len(source) - start) // entry.size
+    )
+    found: dict[int, bytes] = {}
+    for tag, kind, length, field in entry.iter_unpack(source[start : start + entries * entry.size]):
+        size, [place] = length * _UNITS.get(kind, 0), struct.unpack(order + word, field)
+        stored = field[:size] if size <= len(field) else source[place : place + size]
+        if tag in tags and tags.tagtype[tag] == kind and len(stored) == size:
+            found.setdefault(tag, stored)
+    return found
 
 
 def _may_be_picture(tag: int, kind: int, stored: bytes) -> bool:

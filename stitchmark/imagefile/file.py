@@ -1,11 +1,13 @@
 """From a file's bytes to upright pixels, and back."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import DecompressionBombError
 
 from stitchmark.errors import InputError
 from stitchmark.imagefile import xmp
@@ -64,9 +66,11 @@ class ImageFile:
     @property
     def data_mining(self) -> str | None:
         """The file's XMP `plus:DataMining` value, such as "DMI-PROHIBITED-AIMLTRAINING"."""
-        return xmp.data_mining(self._codec.xmp)
+        return xmp.tags(self._codec.xmp).data_mining
 
-    def encode(self, pixels: np.ndarray, *, quality_boost: int = 0, opt_out: bool = False) -> bytes:
+    def encode(
+        self, pixels: np.ndarray, *, quality_boost: int = 0, opt_out: bool = False, instance_id: str = ""
+    ) -> bytes:
         """The same file with other pixels, and without embedded previews.
 
         Args:
@@ -74,6 +78,7 @@ class ImageFile:
             quality_boost: 0 keeps the file about as large as it was. 1, 2 and 3 quantise a lossy
                 format ever more finely, for a faint change that did not survive.
             opt_out: Tag the file as not for AI training, unless it has a stricter tag.
+            instance_id: A new `xmpMM:InstanceID`, XMP's name for this one saved state of a work.
         """
         if quality_boost not in range(4):
             raise InputError(f"quality_boost is 0, 1, 2 or 3, but got {quality_boost!r}.")
@@ -84,6 +89,8 @@ class ImageFile:
         orientation = self._codec.orientation
         samples = self._samples.changed_to(_turn(pixels, _UNDO.get(orientation, orientation)))
         packet = xmp.without_previews(self._codec.xmp)
+        if instance_id:
+            packet = xmp.with_instance_id(packet, instance_id)
         return self._codec.write(samples, xmp.with_opt_out(packet) if opt_out else packet, quality_boost)
 
 
@@ -97,10 +104,18 @@ def read_pixels(source: bytes | str | os.PathLike[str]) -> np.ndarray:
         return np.ascontiguousarray(_turn(codec.read().pixels(), codec.orientation))
 
 
+def stored_size(content: bytes) -> tuple[int, int]:
+    """Width and height before the image is turned upright, from the headers alone."""
+    return _open(content).size
+
+
 def pixel_count(content: bytes) -> int:
-    """Width × height, from the headers alone."""
-    width, height = _open(content).size
-    return width * height
+    return math.prod(stored_size(content))
+
+
+def read_tags(content: bytes) -> xmp.Tags:
+    """What the file's XMP says, from the headers alone."""
+    return xmp.tags(_open(content).xmp)
 
 
 def read_content(path: str | os.PathLike[str]) -> bytes:
@@ -153,6 +168,8 @@ def _reading(format: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except DecompressionBombError as error:  # Pillow's limit is its user's to set, so it is left as it is.
+        raise InputError(f"This {format} image is too large. {error} Scale it down first.") from error
     except Exception as error:  # Decoders raise a dozen unrelated types for a bad file.
         cause = " ".join(str(error).split()) or type(error).__name__
         raise InputError(

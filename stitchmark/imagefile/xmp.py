@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.dom.minidom import Attr, Document, Element, Text
 from xml.parsers.expat import ExpatError
 
@@ -31,6 +32,16 @@ _DROPPED_NAMESPACES = (
 )
 
 
+class _Name(NamedTuple):
+    prefix: str
+    namespace: str
+    local: str
+
+
+_DATA_MINING = _Name("plus", PLUS, "DataMining")
+_INSTANCE_ID = _Name("xmpMM", "http://ns.adobe.com/xap/1.0/mm/", "InstanceID")
+
+
 def without_previews(packet: bytes) -> bytes:
     """Drop each property that holds or points to another picture. A packet without any stays as it is."""
     text = packet.replace(b"\0", b"")  # Makes UTF-16 searchable too.
@@ -46,33 +57,54 @@ def without_previews(packet: bytes) -> bytes:
     return _serialise(document)
 
 
-def data_mining(packet: bytes) -> str | None:
+class Tags(NamedTuple):
+    """`data_mining` is a value such as "DMI-PROHIBITED-AIMLTRAINING"."""
+
+    data_mining: str | None = None
+    instance_id: str | None = None
+
+    @property
+    def opted_out(self) -> bool:
+        # The SEE values point to the owner's own terms, which we cannot weigh and so must not replace.
+        value = self.data_mining or ""
+        return value in _AT_LEAST_AS_STRICT or value.startswith("DMI-PROHIBITED-SEE")
+
+
+def tags(packet: bytes) -> Tags:
     try:
-        return next((_value(field) for _, field in _data_mining_fields(_parse(packet))), None)
+        document = _parse(packet)
     except InputError:
-        return None
+        return Tags()
+    values = [_value(field) for _, field in _fields(document, _DATA_MINING)]
+    return Tags(
+        max(values, key=lambda value: Tags(value).opted_out, default=None),
+        next((_value(field) for _, field in _fields(document, _INSTANCE_ID)), None),
+    )
 
 
 def with_opt_out(packet: bytes) -> bytes:
     """Prohibit AI training with `plus:DataMining`, unless the packet already does."""
+    return packet if tags(packet).opted_out else _with(packet, _DATA_MINING, VOCABULARY + OPT_OUT)
+
+
+def with_instance_id(packet: bytes, value: str) -> bytes:
+    return _with(packet, _INSTANCE_ID, value)
+
+
+def _with(packet: bytes, name: _Name, value: str) -> bytes:
     document = _parse(packet)
-    fields = _data_mining_fields(document)
-    values = [_value(field) for _, field in fields]
-    # The SEE values point to the owner's own terms, which we cannot weigh and so must not replace.
-    if any(value in _AT_LEAST_AS_STRICT or value.startswith("DMI-PROHIBITED-SEE") for value in values):
-        return packet
-    for owner, field in fields:
+    roots = document.getElementsByTagNameNS(RDF, "RDF")
+    if not roots:
+        return _with(_EMPTY, name, value)
+    for owner, field in _fields(document, name):
         _remove(owner, field)
     others = document.getElementsByTagNameNS(RDF, "Description")
     description = document.createElement("rdf:Description")
     description.setAttribute("xmlns:rdf", RDF)
-    description.setAttribute("xmlns:plus", PLUS)
+    description.setAttribute(f"xmlns:{name.prefix}", name.namespace)
     description.setAttribute("rdf:about", others[0].getAttributeNS(RDF, "about") if others else "")
-    tag = description.appendChild(document.createElement("plus:DataMining"))
-    tag.appendChild(document.createTextNode(VOCABULARY + OPT_OUT))
-    roots = document.getElementsByTagNameNS(RDF, "RDF")
-    if not roots:
-        return with_opt_out(_EMPTY)
+    tag = description.appendChild(document.createElement(f"{name.prefix}:{name.local}"))
+    tag.appendChild(document.createTextNode(value))
     roots[0].appendChild(description)
     return _serialise(document)
 
@@ -103,8 +135,8 @@ def _properties(document: Document) -> Iterator[tuple[Element, Element | Attr]]:
                         yield owner, field
 
 
-def _data_mining_fields(document: Document) -> list[tuple[Element, Element | Attr]]:
-    return [(o, f) for o, f in _properties(document) if (f.namespaceURI, f.localName) == (PLUS, "DataMining")]
+def _fields(document: Document, name: _Name) -> list[tuple[Element, Element | Attr]]:
+    return [(o, f) for o, f in _properties(document) if (f.namespaceURI, f.localName) == name[1:]]
 
 
 def _value(field: Element | Attr) -> str:
