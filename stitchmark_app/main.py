@@ -7,11 +7,11 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 from stitchmark.errors import StitchmarkError
-from stitchmark_app.commands import cloak, demo, detect, keygen, mark, model
+from stitchmark_app.commands import cloak, demo, detect, keygen, mark, model, protect
 from stitchmark_app.output import ERROR
 from stitchmark_app.startup import import_tensorflow_quietly
 
-COMMANDS = [demo, model, keygen, mark, detect, cloak]
+COMMANDS = [demo, model, keygen, mark, detect, cloak, protect]
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -23,7 +23,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser)
     for command in COMMANDS:
         command.register(commands)
-    return parser.parse_args(argv[1:])
+    args, others = parser.parse_known_args(argv[1:])
+    if others and not getattr(args, "runner", None):
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    args.beam_options = others
+    return args
 
 
 def dispatch(args: argparse.Namespace) -> int:

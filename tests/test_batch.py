@@ -7,11 +7,13 @@ import threading
 from pathlib import Path
 
 import pytest
+from batch_tasks import WITH_TESTS, Calling, files, put, shout
 from image_samples import picture, saved
 
 from stitchmark.atomic import PARTIAL_SUFFIX
 from stitchmark.errors import InputError
-from stitchmark_app.batch import Outcome, Tally, folder, inspect, pool, transform
+from stitchmark_app import batch
+from stitchmark_app.batch import Inputs, Outcome, folder, worker
 
 NAMES = ["a.jpg", "a.png", "art.v1.PNG", "x/y/a.jpg", "été/山 水.webp"]
 IN, OUT = Path("in"), Path("out")
@@ -24,35 +26,21 @@ def inputs(tmp_path, monkeypatch):
         put(IN / name, name.encode())
 
 
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-
-
-def files(root):
-    return {p.relative_to(root).as_posix(): p.read_bytes() for p in root.rglob("[!.]*") if p.is_file()}
-
-
-def shout(content):
-    if content == b"bad":
-        raise InputError("Not an image.")
-    return Outcome(content + b"!", {"length": len(content)}, ok=content != b"weak")
-
-
-def run(paths=(IN,), out=OUT, work=shout, settings=None, **options):
+def run(paths=(IN,), out=OUT, work=shout, settings=None, as_json=True, workers=2):
     """The exit code, and the inputs that were worked on."""
     seen = []
 
-    def watched(content):
+    def watched(content, message):
         seen.append(content)
         return work(content)
 
-    options = {
-        "as_json": True,
-        "workers": 2,
-        "describe": lambda fields: f"{fields['length']} bytes",
-    } | options
-    return transform(paths, out, watched, settings=settings or {}, **options), sorted(seen)
+    counts = batch.run(Calling(watched, settings), Inputs(paths), out, as_json=as_json, threads=workers)
+    return batch.exit_code(counts), sorted(seen)
+
+
+def inspect(paths, look):
+    task = Calling(lambda content, message: Outcome(b"", look(content)))
+    return batch.run(task, Inputs(paths), None, as_json=True, threads=2)
 
 
 def lines(capsys):
@@ -172,22 +160,34 @@ def test_an_output_that_could_not_be_redone_is_pointed_out(capsys):
 
 def test_the_record_holds_only_digests_and_none_is_shared_between_files():
     run([IN.resolve()], settings={"message": 12345})
-    rows = [line.split() for line in (OUT / folder.RECORD).read_text().strip().splitlines()]
-    digests = [bytes.fromhex(word) for row in rows for word in row[1:]]
-    assert {row[0] for row in rows} == {"1"}
-    assert len(set(digests)) == 3 * len(NAMES)
-    assert {len(digest) for digest in digests} == {32}
+    entries = files(OUT / folder.RECORD)
+    assert {text.split()[0] for text in entries.values()} == {b"2"}
+    words = [*(name.replace("/", "") for name in entries), *(text[3:].decode() for text in entries.values())]
+    assert len(set(words)) == 2 * len(NAMES)
+    assert {len(bytes.fromhex(word)) for word in words} == {32}
 
 
-def test_a_record_in_the_first_format_is_still_read():
+def test_a_stored_record_is_still_read():
     put(OUT / "a.jpg", b"a.jpg!")
     put(
-        OUT / folder.RECORD,
-        b"1 200dc03c3861322adb16944b2f370e2192ba7d03599f42b92c6be7ab122b627f "
-        b"86bbd0b607ec9829480879d72846fb1cb9ecf17944dfbb09c65c3cf24b28a0ab "
-        b"bbc5ddb3351dad8ee03313a24e7822e05c2efc6c20bb51c10d32d7e654b6e393",
+        OUT / folder.RECORD / "ef/6cac188d43971a225a7c5f942b193c92bcfd4c1d932da5b07ec0fe2950c84c",
+        b"\n2 7f835514307bcf6fdd6522a0ceb3f50f8466e5dce76b2179f9c06ff8a17bc6ee",
     )
     assert run([IN / "a.jpg"]) == (0, [])
+
+
+def test_a_retry_that_is_overtaken_by_its_twin_is_no_error(monkeypatch):
+    first, second = folder.OutputFolder(OUT), folder.OutputFolder(OUT)
+    write_file = folder.write_file
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(folder, "write_file", write_file)
+        second.save(Path("a.jpg"), "job", b"twin")
+        write_file(*arguments, **options)
+
+    monkeypatch.setattr(folder, "write_file", overtaken)
+    first.save(Path("a.jpg"), "job", b"slow")
+    assert files(OUT) == {"a.jpg": b"twin"} and first.has_done(Path("a.jpg"), "job")
 
 
 @pytest.mark.parametrize("syncs", [3, 4])
@@ -195,16 +195,16 @@ def test_a_killed_run_is_finished_by_the_next(syncs):
     # A file is synced twice: its line in the record, and then its content before that gets its name.
     script = f"""
 import itertools, os, pathlib
-from stitchmark_app.batch import Outcome, transform
+from batch_tasks import Calling
+from stitchmark_app.batch import Inputs, run
 count = itertools.count(1)
 os.fsync = lambda _: next(count) == {syncs} and os._exit(9)
-transform([pathlib.Path("in")], pathlib.Path("out"), lambda content: Outcome(content + b"!", {{}}),
-          settings={{}}, describe=str, as_json=True, workers=1)
+run(Calling(), Inputs([pathlib.Path("in")]), pathlib.Path("out"), as_json=True, threads=1)
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 9
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, env=WITH_TESTS).returncode == 9
     assert files(OUT) == {"a.jpg": b"a.jpg!"}
-    with (OUT / folder.RECORD).open("a") as record:
-        record.write("\n1 cut o")
+    for entry in (OUT / folder.RECORD).glob("*/*"):
+        entry.write_text(entry.read_text() + "\n2 cut o")
     code, seen = run()
     assert (code, len(seen)) == (0, 4)
     assert not list(OUT.rglob(f"*{PARTIAL_SUFFIX}"))
@@ -235,13 +235,12 @@ def test_two_runs_cannot_share_a_folder(capsys):
 
 @pytest.mark.parametrize(("limit", "together"), [(2 * 64 * 96, True), (64 * 96 - 1, False)])
 def test_images_run_side_by_side_only_if_they_fit(limit, together, monkeypatch):
-    monkeypatch.setattr(pool, "PIXELS_AT_ONCE", limit)
+    monkeypatch.setattr(worker, "PIXELS_AT_ONCE", limit)
     for name in NAMES[:2]:
         put(IN / name, saved(picture(), "PNG"))
     meeting = threading.Barrier(2, timeout=30 if together else 0.2)
     paths = [IN / name for name in NAMES[:2]]
-    tally = inspect(paths, lambda _: {"place": meeting.wait()}, describe=str, as_json=True, workers=2)
-    assert tally.errors == (0 if together else 2)
+    assert inspect(paths, lambda _: {"place": meeting.wait()})["with an error"] == (0 if together else 2)
 
 
 def test_inspect_counts_and_keeps_order_when_the_first_file_is_slowest(capsys):
@@ -255,7 +254,7 @@ def test_inspect_counts_and_keeps_order_when_the_first_file_is_slowest(capsys):
             raise RuntimeError("surprise")
         return {"found": content.startswith(b"a.")}
 
-    assert inspect([IN], look, describe=str, as_json=True, workers=2) == Tally(files=5, errors=1, passed=2)
+    assert inspect([IN], look) == {"found": 2, "not found": 2, "with an error": 1}
     rows = lines(capsys)
     assert [row["path"] for row in rows] == [str(IN / name) for name in NAMES]
     assert "surprise" in rows[-1]["error"]

@@ -1,6 +1,8 @@
-"""Run one function over files and folders: `transform` writes a file for each, `inspect` only reads."""
+"""Run one `Task` over files, folders or a list of files."""
 
-from stitchmark_app.batch.inspecting import Tally, inspect
-from stitchmark_app.batch.transforming import Outcome, transform
+from stitchmark_app.batch.report import exit_code
+from stitchmark_app.batch.running import Inputs, run
+from stitchmark_app.batch.task import Outcome, Progress, Task
+from stitchmark_app.batch.transforming import transform
 
-__all__ = ["Outcome", "Tally", "inspect", "transform"]
+__all__ = ["Inputs", "Outcome", "Progress", "Task", "exit_code", "run", "transform"]

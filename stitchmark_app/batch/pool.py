@@ -1,108 +1,72 @@
-"""Threads that work through files, with a limit on the pixels in memory and a progress bar."""
+"""The local path: threads that work through files, whose rows come out in order."""
 
 import os
-import sys
+import queue
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import Any, Self
 
-from tqdm import tqdm
-
-from stitchmark.errors import InputError
-from stitchmark.imagefile import pixel_count, read_content
-from stitchmark_app.batch.sources import Source
+from stitchmark_app.batch.meter import Meter
+from stitchmark_app.batch.report import BAD, SKIPPED, state_of
+from stitchmark_app.batch.sources import Source, read
+from stitchmark_app.batch.worker import Worker
 from stitchmark_app.output import tell
 
-T = TypeVar("T")
+__all__ = ["Pool", "cores", "read"]
 
-# Images run side by side while together they stay below this. A larger one runs alone.
-PIXELS_AT_ONCE = 64_000_000
-_MAX_DEFAULT_WORKERS = 8
+_MAX_DEFAULT_THREADS = 8
 # How far the others may run ahead of a slow file, whose line has to be printed first.
 _QUEUED = 256
 
 
-def read(source: Source) -> bytes:
-    if not source.path.is_file():  # Reading a pipe would never end.
-        raise InputError("This is not a regular file, or is a link to one that is gone.")
-    return read_content(source.path)
+def cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, _MAX_DEFAULT_THREADS)
 
 
 class Pool:
     """Leaving the `with` block drops the files not yet started, and waits for those that are."""
 
-    def __init__(self, sources: Sequence[Source], workers: int | None) -> None:
-        if workers is not None and workers < 1:
-            raise InputError(f"At least one worker is needed, but got {workers}.")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._sources = sources
-        self._threads = ThreadPoolExecutor(workers or min(cores, _MAX_DEFAULT_WORKERS))
-        self._bar = tqdm(total=len(sources), unit="file", file=sys.stderr, smoothing=0, delay=1, leave=False)
-        self._turn, self._change = threading.Lock(), threading.Condition()
-        self._pixels, self._stopped = 0, False
+    def __init__(self, worker: Worker, meter: Meter, threads: int) -> None:
+        self._worker, self._meter = worker, meter
+        self._threads = ThreadPoolExecutor(threads)
+        self._queue: queue.Queue[Future[dict[str, Any]] | Exception | None] = queue.Queue(_QUEUED)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.stop()
+        self._worker.stop()
         if kind is KeyboardInterrupt:
             tell("Finishing the files in progress. Press Ctrl-C again to give them up.")
         self._threads.shutdown(cancel_futures=True)
-        self._bar.close()
+        self._meter.bar.close()
 
-    def stop(self) -> None:
-        """From now on `run` raises `CancelledError`."""
-        with self._change:
-            self._stopped = True
-            self._change.notify_all()
+    def rows(self, sources: Iterable[Source]) -> Iterator[dict[str, Any]]:
+        # On its own thread, so that a row does not wait for the next line of a slow list.
+        threading.Thread(target=self._feed, args=(sources,), daemon=True).start()
+        while (next_in_line := self._queue.get()) is not None:
+            if isinstance(next_in_line, Exception):
+                raise next_in_line
+            with suppress(CancelledError):
+                yield next_in_line.result()
 
-    def map(self, task: Callable[[Source], T]) -> Iterator[tuple[Source, T | Exception]]:
-        """Each source in order, with what `task` returned or raised."""
-
-        def attempt(source: Source) -> T | Exception:
-            try:
-                return task(source)
-            except Exception as error:
-                # Tracebacks would keep the image's arrays alive while the result waits for its turn.
-                error.__cause__ = error.__context__ = None
-                return error.with_traceback(None)
-            finally:
-                with self._change:
-                    self._bar.update()
-
-        queue: deque[tuple[Source, Future[T | Exception]]] = deque()
-        for index, source in enumerate(self._sources, 1):
-            queue.append((source, self._threads.submit(attempt, source)))
-            while len(queue) > (_QUEUED if index < len(self._sources) else 0):
-                oldest, future = queue.popleft()
-                yield oldest, future.result()
-
-    def discount(self) -> None:
-        """Take the current file off the bar: one that needs no work would make the time left too short."""
-        with self._change:
-            self._bar.total -= 1
-            self._bar.n -= 1
-
-    def run(self, function: Callable[[bytes], T], content: bytes) -> T:
-        """Call `function` once there is room in memory for the image."""
-        pixels = 0
-        with suppress(InputError):  # `function` will say what is wrong with the file.
-            pixels = pixel_count(content)
-        # One waits at a time, so that a stream of small images cannot starve a large one.
-        with self._turn, self._change:
-            self._change.wait_for(
-                lambda: self._stopped or not self._pixels or self._pixels + pixels <= PIXELS_AT_ONCE
-            )
-            if self._stopped:
-                raise CancelledError
-            self._pixels += pixels
+    def _feed(self, sources: Iterable[Source]) -> None:
         try:
-            return function(content)
-        finally:
-            with self._change:
-                self._pixels -= pixels
-                self._change.notify_all()
+            for index, source in enumerate(sources):
+                if self._worker.stopped:
+                    break
+                self._queue.put(self._threads.submit(self._row, index, source))
+        except Exception as error:
+            self._queue.put(error)
+        else:
+            self._queue.put(None)
+
+    def _row(self, index: int, source: Source) -> dict[str, Any]:
+        with self._meter.file(index) as progress:
+            row = self._worker.row(source, progress)
+            if state_of(row) not in (BAD, SKIPPED) and not row.get("copied"):
+                progress(1, "")
+        return row

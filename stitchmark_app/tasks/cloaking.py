@@ -1,0 +1,47 @@
+"""Cloak one file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cloak
+from cloak.settings import Settings
+from stitchmark_app.batch import Outcome, Progress, Task
+
+if TYPE_CHECKING:
+    from cloak import Style
+
+
+def cloak_cost(width: int, height: int, settings: Settings) -> float:
+    """In optimiser steps on a square image. Only the last check of the budget works at full size."""
+    plan, shape = settings.plan, max(width, height) / max(1, min(width, height))
+    return shape * (9 + plan.sketch_steps + 2.3 * plan.exact_steps) + width * height / settings.side**2
+
+
+@dataclass(frozen=True, eq=False)
+class Cloaking(Task):
+    """`options` are the fields of `cloak.Settings`."""
+
+    style: "Style"
+    options: Mapping[str, Any]
+    one_at_a_time = True
+
+    def load(self) -> None:
+        cloak.load_models(**self.options)
+
+    def settings(self) -> Mapping[str, Any]:
+        from cloak.portfolio import identity
+
+        return {"cloak": identity(self.style), **self.options}
+
+    def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        result = cloak.apply_file(content, self.style, progress=progress, **self.options)
+        return Outcome(result.content, result.summary(), result.took)
+
+    def describe(self, fields: Mapping[str, Any]) -> str:
+        from stitchmark_app.commands.cloak import describe
+
+        return describe(fields)
+
+    def cost(self, width: int, height: int) -> float:
+        return cloak_cost(width, height, Settings(**self.options))

@@ -1,0 +1,131 @@
+import json
+import os
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from batch_tasks import WITH_TESTS, Calling, files, put
+from hypothesis import given
+from hypothesis import strategies as st
+from image_samples import picture, saved
+
+from stitchmark.errors import InputError
+from stitchmark_app import batch
+from stitchmark_app.batch import listing, meter
+from stitchmark_app.batch.plan import Plan
+from stitchmark_app.batch.sources import Source
+
+OUT = Path("out")
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    put(Path("in/a.jpg"), b"a")
+    put(Path("in/山.jpg"), b"b")
+
+
+def run(text, message=None):
+    Path("list").write_text(text, "utf-8")
+    return batch.run(Calling(), batch.Inputs(listing=Path("list"), message=message), OUT, as_json=True)
+
+
+def test_each_line_has_its_own_message_and_name():
+    text = "\ufeffin/a.jpg\t1\r\n\nin/山.jpg\nin/a.jpg\t0x10\tfor/b.jpg\nin/a.jpg\t0\tc.jpg\nin/a.jpg\t1"
+    assert run(text, message=7) == {"saved": 4}
+    assert files(OUT) == {"in/a.jpg": b"a1", "in/山.jpg": b"b7", "for/b.jpg": b"a16", "c.jpg": b"a0"}
+    assert run(text.replace("0x10", "17"), message=7) == {"saved": 1, "already done": 3}
+    assert files(OUT)["for/b.jpg"] == b"a17"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gone.jpg",
+        "in",
+        "in/山.jpg\tseven",
+        "in/山.jpg\t4294967296",
+        "in/山.jpg\t1\t../up.jpg",
+        "in/山.jpg\t1\t.stitchmark-lock",
+        "in/山.jpg\t1\tb.jpg\tmore",
+        "in/山.jpg\t1\t" + 300 * "n",
+        "gs://bucket/a.jpg",
+    ],
+)
+def test_a_bad_line_is_one_error(line):
+    assert run(f"{line}\nin/a.jpg\n") == {"with an error": 1, "saved": 1}
+    assert files(OUT) == {"in/a.jpg": b"a!"} and not Path("up.jpg").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("in/a.jpg\t1\nin/a.jpg\t2", "both be saved"), ("\n", "names no files"), ("in/a.jpg\0", "binary")],
+)
+def test_a_list_that_cannot_work_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        run(text)
+    assert not files(OUT)
+
+
+@given(st.lists(st.sampled_from(["..", ".", "/", "a", "\t", "1", ".stitchmark-record", " "]), min_size=1))
+def test_no_line_names_an_output_outside_the_folder(parts):
+    source = listing._source("".join(parts), 1)
+    assert source.problem or Path(os.path.normpath(OUT / source.name)).parent.is_relative_to(OUT)
+
+
+def test_a_pipe_is_answered_line_by_line():
+    script = """
+import pathlib, batch_tasks, stitchmark_app.batch as batch
+batch.run(batch_tasks.Calling(), batch.Inputs(listing=pathlib.Path("-")), pathlib.Path("out"), as_json=True)
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", script], text=True, env=WITH_TESTS, **pipes) as process:
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        assert ask("in/a.jpg\t1")["output"] == "out/in/a.jpg"
+        assert "both be saved" in ask("in/a.jpg\t2")["error"]
+        put(OUT / "theirs.jpg", b"theirs")
+        assert "is an input" in ask("out/theirs.jpg\t\ttheirs.jpg")["error"]
+    assert process.returncode == 0 and files(OUT)["in/a.jpg"] == b"a1"
+
+
+def test_ten_times_the_files_take_the_same_memory(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr("stitchmark_app.batch.pool._QUEUED", 8)
+    monkeypatch.setattr("stitchmark_app.batch.report.result", lambda *_, **__: None)
+    peaks = []
+    for count in (10, 100, 1000):
+        Path("list").write_text(
+            "".join(f"in/a.jpg\t{n}\t{count}/{n % 10}/{n // 10}.jpg\n" for n in range(count))
+        )
+        tracemalloc.start()
+        assert batch.run(Calling(), batch.Inputs(listing=Path("list")), OUT, as_json=True) == {"saved": count}
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 900 * 100
+
+
+def test_progress_is_weighed_by_pixels_and_leaves_out_what_took_no_work():
+    class ByArea(Calling):
+        def cost(self, width, height):
+            return width * height
+
+    plan = Plan([])
+    for name, side in {"done.png": 64, "small.png": 16, "large.png": 48}.items():
+        put(Path(name), saved(picture(side, side), "PNG"))
+        plan.fill([Source(Path(name), Path(name))])
+    gauge = meter.Meter(ByArea(), plan)
+    with gauge.file(0):
+        pass
+    with gauge.file(1) as progress:
+        progress(1, "")
+    assert gauge.bar.n / gauge.bar.total == pytest.approx(0.1)
+    with gauge.file(2) as progress:
+        progress(0.5, "cloaking")
+        assert gauge.bar.n / gauge.bar.total == pytest.approx(0.55)
+    gauge.bar.close()
