@@ -51,7 +51,7 @@ class Job:
         def stepped() -> None:
             nonlocal done
             done += 1
-            if self._progress:
+            if self._progress is not None:
                 share = (before + self._costs[name] * min(done / steps, 1)) / sum(self._costs.values())
                 self._progress(share, name)
 

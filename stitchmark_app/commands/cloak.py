@@ -83,6 +83,7 @@ def target_style(args: argparse.Namespace) -> "Style":
     """The portfolio's one style, which is recorded in the output folder."""
     import cloak
     from stitchmark.imagefile import read_pixels
+    from stitchmark_app.batch.plan import Plan
     from stitchmark_app.batch.pool import read
 
     def works(sources: list["Source"]) -> Iterator["np.ndarray"]:
@@ -95,7 +96,9 @@ def target_style(args: argparse.Namespace) -> "Style":
         style = read_pixels(style)
     if args.out.exists() and not args.out.is_dir():
         raise InputError(f"The output must be a folder, but {args.out} is a file. Choose another name.")
-    chosen = cloak.portfolio_style(args.out / STYLE_RECORD, works(inputs(args)), style, args.vgg19)
+    sources = inputs(args)
+    Plan([args.out]).fill(sources)  # A batch that will be refused leaves no record behind.
+    chosen = cloak.portfolio_style(args.out / STYLE_RECORD, works(sources), style, args.vgg19)
     if args.style is None:
         tell(f"Target style: {chosen.name}. For another output folder, keep it with --style {chosen.name}.")
     return chosen

@@ -1,0 +1,84 @@
+"""Cloak the held-out works, and measure the saved files. A run carries on where the last one stopped.
+
+    python benchmarks/cloak_effect.py DATA OUT EFFORT SIDE [WORKS]
+
+At a trainer's SIDE other than 512 px, the works are scaled in proportion first.
+"""
+
+import io
+import json
+import resource
+import sys
+from pathlib import Path
+
+import numpy as np
+from cloak_measures import EDITS, Judge, Stopwatch, flat_error
+from cloak_works import MEASURED
+from PIL import Image
+
+import cloak
+from cloak.evidence import equal_noise
+from cloak.view import opacity, scaled, trainer_view
+from stitchmark import edits, metrics
+from stitchmark.imagefile import read_pixels
+
+LONGEST = 1024
+
+
+def published(path, side):
+    """The file itself, or a smaller copy in its format."""
+    pixels, file = read_pixels(path), io.BytesIO()
+    factor = side / 512 * min(1, LONGEST / max(pixels.shape))
+    if factor == 1:
+        return path.read_bytes()
+    Image.fromarray(edits.rescale(pixels, factor)).save(file, Image.open(path).format, quality=92)
+    return file.getvalue()
+
+
+def in_depth(judge, original, result, folder, side):
+    view, shown = trainer_view(original, side), opacity(original, side)
+    seen = trainer_view(read_pixels(result.content), side)
+    noisy, _ = equal_noise(view, shown, result.lpips_at_scale)
+    trips = {name: judge.round_trip(x) for name, x in {"view": view, "seen": seen, "noisy": noisy}.items()}
+    pictures = {f"{name}-trip": trip for name, trip in trips.items()} | {"target": result.target}
+    pictures["style"] = scaled(cloak.Style.of(result.style).pixels, side)
+    for name, picture in pictures.items():
+        Image.fromarray(picture).save(folder / f"{name}.png")
+    return {
+        "uncropped": judge.progress(view, result.target, seen, (0, 0)),
+        **{name: judge.progress(view, result.target, edit(seen)) for name, edit in EDITS.items()},
+        "trips": metrics.lpips(trips["view"], trips["seen"]),
+        "noise_trips": metrics.lpips(trips["view"], trips["noisy"]),
+        "flat_error": flat_error(view, seen, shown),
+        "noise_flat_error": flat_error(view, noisy, shown),
+        "psnr": metrics.psnr(view, seen),
+    }
+
+
+def measured(path, folder, effort, side):
+    content, judge, watch = published(path, side), Judge(), Stopwatch()
+    result = cloak.apply_file(content, effort=effort, side=side, judge=judge, progress=watch)
+    (folder / f"original{path.suffix}").write_bytes(content)
+    (folder / f"cloaked{path.suffix}").write_bytes(result.content)
+    return {
+        **result.summary(),
+        "seconds": dict(watch),
+        "area": np.prod(result.target.shape[:2]) / side**2,
+        "peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
+        "growth": len(result.content) / len(content),
+        **(in_depth(judge, read_pixels(content), result, folder, side) if effort == "normal" else {}),
+    }
+
+
+def main(data, out, effort, side, works=None):
+    cloak.load_models()
+    for name in MEASURED[: works and int(works)]:
+        folder = Path(out, f"{effort}-{side}", name.replace("/", "-")).with_suffix("")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (record := folder / "figures.json").exists():
+            record.write_text(json.dumps(measured(Path(data, name), folder, effort, int(side))))
+        print(name, record.read_text(), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,74 @@
+"""Race the cloak against Glaze's open recipe at 256 px, towards one target. Times are CPU seconds.
+
+    python benchmarks/cloak_race.py DATA OUT WORKS
+
+The recipe's 100 steps run in the cloak's own arithmetic. Its step is also timed in float32.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from cloak_glaze import glaze
+from cloak_measures import EDITS, Judge, Stopwatch, flat_error
+from cloak_works import MEASURED
+from PIL import Image
+
+import cloak
+from cloak.precision import fastest_dtype
+from cloak.view import opacity, trainer_view
+from stitchmark import metrics
+from stitchmark.imagefile import read_pixels
+
+SIDE = 256
+# The recipe works on the uncropped pixels alone, so this effort is not hardened either.
+RACER = cloak.Effort(30, 10, hardened=False)
+
+
+def race(path, picture):
+    artwork = read_pixels(path)
+    view, shown = (x[:SIDE, :SIDE] for x in (trainer_view(artwork, SIDE), opacity(artwork, SIDE)))
+    judge, watch = Judge(), Stopwatch()
+    ours = cloak.apply(view, effort=RACER, encoders=["sd"], side=SIDE, judge=judge, progress=watch)
+    theirs, steps = glaze(view, ours.target, 100, fastest_dtype())
+    Image.fromarray(np.hstack([view, ours.image, theirs])).save(picture)
+
+    def figures(changed, seconds):
+        return {
+            "seconds": seconds,
+            "lpips": metrics.lpips(view, changed),
+            "uncropped": judge.progress(view, ours.target, changed, (0, 0)),
+            "cropped": judge.progress(view, ours.target, changed),
+            "jpeg": judge.progress(view, ours.target, EDITS["jpeg"](changed), (0, 0)),
+            "flat_error": flat_error(view, changed, shown),
+            "psnr": metrics.psnr(view, changed),
+        }
+
+    return {
+        "cloak": figures(ours.image, watch["cloaking"] + watch["checking the budget"]),
+        "recipe": figures(theirs, sum(steps)),
+        "float32_step": min(glaze(view, ours.target, 2, "float32")[1]),
+    }
+
+
+def step_at_512(path):
+    view = trainer_view(read_pixels(path))[:512, :512]
+    return {dtype: min(glaze(view, view[::-1], 2, dtype)[1]) for dtype in {"float32", fastest_dtype()}}
+
+
+def main(data, out, works):
+    def recorded(name, measure):
+        if not (record := Path(out, "race", f"{name}.json")).exists():
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(json.dumps(measure(record.with_suffix(".png"))))
+        print(name, record.read_text(), flush=True)
+
+    cloak.load_models()
+    recorded("step-at-512", lambda _: step_at_512(Path(data, MEASURED[0])))
+    for name in MEASURED[: int(works)]:
+        recorded(name.replace("/", "-"), lambda picture, name=name: race(Path(data, name), picture))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
