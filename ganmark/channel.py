@@ -25,8 +25,8 @@ _COSINES = fft.dct(np.eye(8, dtype=np.float32), axis=0, norm="ortho")
 _BLOCK_DCT = np.kron(_COSINES, _COSINES)
 
 
-def _blur(planes: tf.Tensor, sigma: float) -> tf.Tensor:
-    reach = round(3 * sigma)
+def _blur(planes: tf.Tensor, sigma: float, sigmas: int = 3) -> tf.Tensor:
+    reach = round(sigmas * sigma)
     line = cv2.getGaussianKernel(2 * reach + 1, sigma, cv2.CV_32F)
     planes = tf.pad(planes, [(0, 0), (reach, reach), (reach, reach), (0, 0)], "REFLECT")
     return tf.nn.conv2d(planes, (line @ line.T)[:, :, None, None], 1, "VALID")
@@ -55,11 +55,15 @@ def edited(planes: tf.Tensor) -> list[tf.Tensor]:
     ]
 
 
+def residual(luma: tf.Tensor, sigmas: int = 3) -> tf.Tensor:
+    """`reading.residual` of N×H×W×1 brightness, which it equals when blurs reach 4 `sigmas`."""
+    detail = luma - _blur(luma, reading.DETAIL_SIGMA, sigmas)
+    power = _blur(detail**2, reading.POWER_SIGMA, sigmas)
+    weighted = detail * (power + reading.NOISE_FLOOR) ** -reading.DAMPING
+    return weighted - reading.SHARPENING * _blur(weighted, reading.DETAIL_SIGMA, sigmas)
+
+
 def score(luma: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     """For each picture on its grid, the reader's score for `noise`, in standard deviations."""
-    detail = luma - _blur(luma, reading.DETAIL_SIGMA)
-    weighted = detail * (_blur(detail**2, reading.POWER_SIGMA) + reading.NOISE_FLOOR) ** -reading.DAMPING
-    residual = weighted - reading.SHARPENING * _blur(weighted, reading.DETAIL_SIGMA)
-    return tf.reduce_sum(residual * noise, (1, 2, 3)) * tf.math.rsqrt(
-        tf.reduce_sum(residual**2, (1, 2, 3)) + 1e-3
-    )
+    seen = residual(luma)
+    return tf.reduce_sum(seen * noise, (1, 2, 3)) * tf.math.rsqrt(tf.reduce_sum(seen**2, (1, 2, 3)) + 1e-3)

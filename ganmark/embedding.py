@@ -1,5 +1,8 @@
 """Add the generator's watermark and its refinement to pixels, within a budget of distortion."""
 
+from collections.abc import Callable
+from typing import Any
+
 import cv2
 import keras
 import numpy as np
@@ -19,10 +22,33 @@ def _mean_square(psnr: float) -> float:
 PLAIN_BUDGET = _mean_square(45.1)
 REFINED_BUDGET = _mean_square(41.1)
 # The watermark's share of the refined budget. It grows on busy pictures, which drown the mark.
-_MARK_SHARE, _MOST_MARK_SHARE, _AMPLE_Z = 0.6, 0.76, 32.0
+MARK_SHARE, _MOST_MARK_SHARE, AMPLE_Z = 0.6, 0.76, 32.0
 # Rounding to whole levels adds this much error, and enlarging the grid keeps about this share of the energy.
 _ROUNDING, _KEPT = 1 / 12, 0.92
 _BAND = 256
+# The even levels among which the refinement's reach is chosen.
+LEVELS = np.linspace(0, 4, 33, dtype=np.float32)
+
+
+# These five rules also serve the exported graph, with tensors for numbers and TensorFlow for `xp`.
+def budget_of(refine: bool) -> float:
+    return REFINED_BUDGET if refine else PLAIN_BUDGET
+
+
+def energy(share: Any, budget: float) -> Any:
+    return (share * budget - _ROUNDING) / _KEPT
+
+
+def raised_share(score: Any, xp: Any = np) -> Any:
+    return xp.minimum(MARK_SHARE * (AMPLE_Z / xp.maximum(score, 1.0)) ** 2, _MOST_MARK_SHARE)
+
+
+def allowed_change(limit: Any, xp: Any = np) -> Any:
+    return 1.5 * limit - 0.75 * xp.minimum(limit, visibility.FLAT)
+
+
+def weakening(budget: Any, error: Any) -> Any:
+    return 0.995 * (budget / error) ** 0.5
 
 
 def _best_nonce(key: MarkKey, luma: np.ndarray) -> int:
@@ -35,23 +61,29 @@ class Embedding:
     """One picture's watermark. `pixels` adds it, at the default strength or a multiple of it."""
 
     def __init__(
-        self, original: np.ndarray, key: MarkKey, message: int | None, generator: Generator, refine: bool
+        self,
+        original: np.ndarray,
+        key: MarkKey,
+        message: int | None,
+        generator: Generator,
+        refine: bool,
+        limit: Callable[[np.ndarray], np.ndarray] = visibility.limit,
     ) -> None:
         self.original = original
         self.luma = grid.luma(original, grid.grid_shape(original.shape[:2]))
-        self._budget = REFINED_BUDGET if refine else PLAIN_BUDGET
-        self._limit = visibility.limit(self.luma)
+        self._budget = budget_of(refine)
+        self._limit = limit(self.luma)
         if original.shape[2:] == (4,):
             self._limit *= grid.resampled(original[..., 3], self.luma.shape) > 0
         noise = layers.keyed_noise(key, _best_nonce(key, self.luma), message, self.luma.shape)
 
         def shaped(share: float) -> np.ndarray:
-            energy = np.float32((share * self._budget - _ROUNDING) / _KEPT)
-            return np.asarray(generator.shape_noise(noise, self.luma, self._limit, energy))
+            wanted = np.float32(energy(share, self._budget))
+            return np.asarray(generator.shape_noise(noise, self.luma, self._limit, wanted))
 
-        chips = shaped(_MARK_SHARE if refine else 1)
-        if refine and (score := Reading.in_place(key, self.luma + chips).z) < _AMPLE_Z:
-            chips = shaped(min(_MARK_SHARE * (_AMPLE_Z / max(score, 1)) ** 2, _MOST_MARK_SHARE))
+        chips = shaped(MARK_SHARE if refine else 1)
+        if refine and (score := Reading.in_place(key, self.luma + chips).z) < AMPLE_Z:
+            chips = shaped(raised_share(score))
         self._mark = grid.resampled(chips, original.shape[:2])
         self._window = Window.of(original.shape)
         self._refinement: np.ndarray | None = None
@@ -70,18 +102,17 @@ class Embedding:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        allowed = 1.5 * limit - 0.75 * np.minimum(limit, visibility.FLAT)
+        allowed = allowed_change(limit)
         spare = max(self._budget - self._error(marked), 0) * height * width / across**2
         # The even level that spends the spare energy. Steps end on average at half of their reach, squared.
-        levels = np.linspace(0, 4, 33, dtype=np.float32)
-        spent = [0.5 * np.square(np.minimum(allowed, level)).mean() for level in levels]
-        reach = np.minimum(allowed, np.float32(np.interp(spare, spent, levels)))
+        spent = [0.5 * np.square(np.minimum(allowed, level)).mean() for level in LEVELS]
+        reach = np.minimum(allowed, np.float32(np.interp(spare, spent, LEVELS)))
         self._refinement = refinement(viewer, self.original, marked, reach)
 
     def pixels(self, strength: float = 1.0) -> np.ndarray:
         scale, budget = strength, self._budget * strength**2
         while (error := self._error(marked := self._added(scale))) > budget:
-            scale *= 0.995 * (budget / error) ** 0.5
+            scale *= weakening(budget, error)
         return marked
 
     def _error(self, marked: np.ndarray) -> float:

@@ -46,12 +46,14 @@ class Waves(NamedTuple):
 
 
 class MarkKey:
+    PURPOSE = "mark/1"
+
     def __init__(self, key: SecretKey) -> None:
         self.fingerprint = key.fingerprint
         self._key = key
 
     def stream(self, purpose: str, length: int) -> bytes:
-        return hashlib.shake_256(self._key.derive(f"mark/1/{purpose}")).digest(length)
+        return hashlib.shake_256(self._key.derive(f"{self.PURPOSE}/{purpose}")).digest(length)
 
     def signs(self, purpose: str) -> np.ndarray:
         """One period of independent, fair ±1."""

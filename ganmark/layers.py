@@ -9,6 +9,8 @@ The nonce differs from image to image and keys the later layers, so averaging im
 """
 
 import hashlib
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -55,12 +57,16 @@ def keyed_noise(key: MarkKey, nonce: int, message: int | None, shape: Shape) -> 
     """float32 noise of unit variance on a grid of `shape`."""
     # Waves are read up to their sign, so flipping it by image makes them cancel in an average too.
     public_sign, sync_sign = (1 - 2 * (byte & 1) for byte in key.stream(f"flips/{nonce}", 2))
-    layers = [(_PUBLIC, public_sign * key.public_plane)]
-    if message is None:
-        layers += [(_SYNC_ALONE, sync_sign * key.sync_plane), (_PROOF_ALONE, _symbol(key, "proof", nonce))]
-    else:
+    planes = [public_sign * key.public_plane, sync_sign * key.sync_plane, _symbol(key, "proof", nonce)]
+    if message is not None:
         halves = zip(half_purposes(nonce), divmod(message, SYMBOLS), strict=True)
-        layers += [(_SYNC, sync_sign * key.sync_plane), (_PROOF, _symbol(key, "proof", nonce))]
-        layers += [(_HALF, _symbol(key, purpose, value)) for purpose, value in halves]
-        layers += [(_CHECK, key.signs(check_purpose(nonce, message)))]
-    return cut(np.asarray(sum(np.float32(share**0.5) * plane for share, plane in layers)), shape)
+        planes += [_symbol(key, purpose, value) for purpose, value in halves]
+        planes += [key.signs(check_purpose(nonce, message))]
+    return cut(mixed(planes), shape)
+
+
+def mixed(planes: Sequence[Any]) -> Any:
+    """Arrays or tensors: public, sync and proof, and with a message also high, low and check."""
+    alone = (_PUBLIC, _SYNC_ALONE, _PROOF_ALONE)
+    shares = alone if len(planes) == len(alone) else (_PUBLIC, _SYNC, _PROOF, _HALF, _HALF, _CHECK)
+    return sum(plane * np.float32(share**0.5) for share, plane in zip(shares, planes, strict=True))

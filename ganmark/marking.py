@@ -4,30 +4,38 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import keras
 import numpy as np
 
-from ganmark import grid
+from ganmark import grid, visibility
 from ganmark.embedding import Embedding
 from ganmark.generator import Generator, shipped_generator
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.layers import SYMBOLS, checked_message
 from ganmark.reading import Reading, log_tail
+from stitchmark import edits
 from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile, read_pixels
 from stitchmark.metrics import psnr
-from stitchmark.pixels import Image, as_array, like
+from stitchmark.pixels import Image, as_array, flatten, like
 from stitchmark.secret import Secret, require_secret
 
 MIN_SIDE, MIN_PIXELS = 48, 96 * 96
+TOO_SMALL = f"too small to hold a mark. It needs {MIN_SIDE} px on each side, and the area of 96×96."
+EARLIER_MARK_CHANCE = 1e-9
 # Small or very noisy pictures hold a readable mark only at more than the default strength.
-_STRENGTHS = (1.0, 1.5, 2.2)
+STRENGTHS = (1.0, 1.5, 2.2)
 # Clear of the 8.6 that a secret with 1,000 keys needs for p < 1e-6.
-_READABLE_Z = 9.0
+READABLE_Z = 9.0
 # A lossy format gets finer quantisation until the saved mark scores this, or keeps this share of its score.
 _ROBUST_Z, _KEPT_SHARE = 20.0, 0.85
-_UNREADABLE = (
+# LPIPS grows with the square of the score. At this one, a faint mark takes a tenth of a cloak's budget.
+_FAINT_Z, _FAINT_TRIES = 16.0, 4
+# It is judged after this JPEG quality, which wipes a change of less than a level off smooth areas.
+_FAINT_QUALITY = 85
+UNREADABLE = (
     "The mark cannot be read back from this image: it is too small, too noisy or almost all transparent."
 )
 
@@ -56,25 +64,22 @@ def _read(pixels: np.ndarray, key: MarkKey) -> Reading:
 def _existing(pixels: np.ndarray, secret: Secret, message: int | None) -> Reading | None:
     height, width = pixels.shape[:2]
     if min(height, width) < MIN_SIDE or height * width < MIN_PIXELS:
-        raise InputError(
-            f"A {width}×{height} image is too small to hold a mark. It needs {MIN_SIDE} px on each side, "
-            "and the area of 96×96."
-        )
+        raise InputError(f"A {width}×{height} image is {TOO_SMALL}")
     # A small image may be a shrunken copy, whose mark lies on the grid of the full-size one.
     shapes = {grid.grid_shape((height, width)), grid.scaled_shape((height, width))}
     lumas = [grid.luma(pixels, shape) for shape in shapes]
     for key, luma in itertools.product(require_secret(secret).keys, lumas):
         reading = Reading.in_place(mark_key(key), luma)
-        if log_tail(reading.z, SYMBOLS) < math.log(1e-9):
+        if log_tail(reading.z, SYMBOLS) < math.log(EARLIER_MARK_CHANCE):
             if reading.message() != message:
                 raise AlreadyMarkedError(reading.message())
-            if reading.z >= _READABLE_Z:
+            if reading.z >= READABLE_Z:
                 return reading
     return None
 
 
 def _readable(reading: Reading, message: int | None) -> bool:
-    return reading.z >= _READABLE_Z and (message is None or reading.message() == message)
+    return reading.z >= READABLE_Z and (message is None or reading.message() == message)
 
 
 def _attempts(
@@ -89,7 +94,7 @@ def _attempts(
     embedding = Embedding(pixels, key, message, generator or shipped_generator(), refine)
     if refine:
         embedding.refine(classifier)
-    for marked in map(embedding.pixels, _STRENGTHS):
+    for marked in map(embedding.pixels, STRENGTHS):
         if _readable(reading := _read(marked, key), message):
             yield marked, reading
 
@@ -120,7 +125,28 @@ def mark(
         return like(image, pixels.copy())
     for marked, _ in _attempts(pixels, mark_key(secret.current), message, refine, classifier, generator):
         return like(image, marked)
-    raise InputError(_UNREADABLE)
+    raise InputError(UNREADABLE)
+
+
+def mark_faintly(pixels: np.ndarray, secret: Secret, message: int | None = None) -> np.ndarray:
+    """As `mark` without refinement, for sharing an LPIPS budget with a cloak.
+
+    The mark stays off flat colour, and is about half as strong, so it survives fewer edits. An image with
+    too little detail to hide that gets the ordinary mark.
+    """
+    pixels, message = as_array(pixels), checked_message(message)
+    if not _existing(pixels, secret, message):
+        key, share = mark_key(secret.current), 0.5
+        for _ in range(_FAINT_TRIES):
+            limit = partial(visibility.faint_limit, share=share)
+            marked = Embedding(pixels, key, message, shipped_generator(), False, limit).pixels()
+            reading = _read(edits.jpeg(flatten(marked, 128), _FAINT_QUALITY), key)
+            if abs(reading.z - _FAINT_Z) < 1:
+                break
+            share *= (_FAINT_Z / max(reading.z, 4)) ** 1.5
+        if _readable(reading, message) and _readable(_read(marked, key), message):
+            return marked
+    return as_array(mark(pixels, secret, message, refine=False))
 
 
 def mark_file(
@@ -150,4 +176,4 @@ def mark_file(
             robust = after.z >= min(_ROBUST_Z, _KEPT_SHARE * before.z) or boost == boosts[-1]
             if robust and _readable(after, message):
                 return MarkedFile(saved, after.z, psnr(file.pixels, pixels))
-    raise InputError(_UNREADABLE)
+    raise InputError(UNREADABLE)

@@ -1,27 +1,41 @@
 """Export models in TensorFlow Serving's layout: `base_dir/<version>/saved_model.pb`."""
 
+import math
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
 
+from stitchmark import graph_images
 from stitchmark.atomic import PARTIAL_SUFFIX, refuse_existing
+from stitchmark.data.loader import _fit
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
 
+Signature: TypeAlias = tf.types.experimental.ConcreteFunction
+
 
 def export_classifier(
-    model: keras.Model, base_dir: str | os.PathLike[str], version: int | None = None
+    model: keras.Model,
+    base_dir: str | os.PathLike[str],
+    version: int | None = None,
+    *,
+    input_range: Sequence[float] = (0, 1),
 ) -> Path:
     """Write a SavedModel that needs only TensorFlow to load, and return its folder.
 
-    Its `serving_default` signature takes `images`, a batch as the model takes it, and returns
-    `scores`, the model's output unchanged. `version` is as in `write_versioned`.
+    Its `serving_default` signature takes `images`, a batch as the model takes it, and returns `scores`, the
+    model's output unchanged. For a model of grey or RGB images, `classify` takes `image_bytes`, JPEG or PNG
+    files of any size, and brings them to the model's size and to `input_range`, from black to white.
+    `version` is as in `write_versioned`.
     """
+    if len(input_range) != 2 or not -math.inf < input_range[0] < input_range[1] < math.inf:
+        raise InputError(f"An input range is two finite values, low and high. Received: {input_range}.")
     spec = _input_spec(model)
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -35,17 +49,46 @@ def export_classifier(
         is_half = "float16" in outputs[0].dtype.name
         return {"scores": tf.cast(outputs[0], tf.float32) if is_half else outputs[0]}
 
-    # Only what the graph reads is kept, so neither optimiser state nor Keras objects are exported.
-    signature = tf.function(serve, autograph=False).get_concrete_function(spec)
+    signatures = {"serving_default": tf.function(serve, autograph=False).get_concrete_function(spec)}
+    if takes_images(model):
+        signatures["classify"] = _on_files(signatures["serving_default"], spec, *input_range)
+    tables = [layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")]
+    return write_versioned(base_dir, lambda folder: save_signatures(folder, signatures, tables), version)
+
+
+def takes_images(model: keras.Model) -> bool:
+    """Whether the model can be given one grey or RGB image, channels last."""
+    spec = _input_spec(model)
+    shape = spec.shape.as_list()
+    numeric = spec.dtype.is_floating or spec.dtype.is_integer
+    return numeric and len(shape) > 2 and shape[0] in (None, 1) and shape[3:] in ([], [1], [3])
+
+
+def _on_files(on_tensors: Signature, spec: tf.TensorSpec, low: float, high: float) -> Signature:
+    def scores(content: tf.Tensor) -> tf.Tensor:
+        picture = graph_images.split(graph_images.decode(content))
+        levels = (picture.flattened(255) if spec.shape[3:] == [3] else picture.grey(255))[None]
+        if spec.shape[1:3].is_fully_defined():
+            levels = tf.round(_fit(levels, tuple(spec.shape[1:3])))
+        images = low + (levels if spec.shape.rank == 4 else levels[..., 0]) * (high - low) / 255
+        images = tf.cast(tf.round(images) if spec.dtype.is_integer else images, spec.dtype)
+        return on_tensors(images)["scores"][0]
+
+    @tf.function
+    def classify(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {
+            "scores": tf.map_fn(scores, image_bytes, fn_output_signature=on_tensors.output_dtypes["scores"])
+        }
+
+    return classify.get_concrete_function(graph_images.FILES)
+
+
+def save_signatures(folder: Path, signatures: Mapping[str, Signature], tables: Sequence[object] = ()) -> None:
+    # Only what the graphs read is kept, so neither optimiser state nor Keras objects are exported.
     module = tf.Module()
-    module.weights = list(signature.variables)
-    module.tables = [
-        layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")
-    ]
+    module.weights, module.tables = list(signatures["serving_default"].variables), list(tables)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    return write_versioned(
-        base_dir, lambda folder: tf.saved_model.save(module, str(folder), signature, options), version
-    )
+    tf.saved_model.save(module, str(folder), dict(signatures), options)
 
 
 def _input_spec(model: keras.Model) -> tf.TensorSpec:
@@ -68,13 +111,18 @@ def versions(base_dir: Path) -> dict[int, Path]:
 
 
 def write_versioned(
-    base_dir: str | os.PathLike[str], save: Callable[[Path], None], version: int | None = None
+    base_dir: str | os.PathLike[str],
+    save: Callable[[Path], None],
+    version: int | None = None,
+    *,
+    private: bool = False,
 ) -> Path:
     """Let `save` fill a new version's folder, which appears whole or not at all, and return it.
 
     Args:
         save: Writes into the empty folder that it is given.
         version: By default, one more than the highest in `base_dir`. An existing one is never replaced.
+        private: Let only the owner read it, from its first byte on.
     """
     base_dir = Path(base_dir)
     if version is not None and (type(version) is not int or version < 0):
@@ -82,7 +130,7 @@ def write_versioned(
     # A server that watches base_dir ignores names that are not numbers.
     partial = base_dir / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
     try:
-        partial.mkdir(parents=True)
+        partial.mkdir(0o700 if private else 0o777, parents=True)
     except OSError as error:
         raise InputError(
             f"Cannot export into {base_dir}: {error.strerror}. Choose another folder."
@@ -90,6 +138,8 @@ def write_versioned(
     try:
         _next_folder(base_dir, version)
         save(partial)
+        for path in partial.rglob("*") if private else ():  # so that a copy of one file is private too
+            path.chmod(0o700 if path.is_dir() else 0o600)
         _flush(partial)
         while True:
             target = _next_folder(base_dir, version)

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 import suspect_models as models
 import tensorflow as tf
+from image_samples import picture, saved
 from suspect_models import POINTS, SHAPE
 
+import stitchmark
 from stitchmark.errors import InputError
 from stitchmark.export import export_classifier, write_versioned
+from stitchmark_app.main import dispatch, parse
 
 WITHOUT_US = """
 import json, sys
@@ -118,3 +121,24 @@ def test_an_export_that_is_overtaken_takes_the_next_number(tmp_path):
 
     write_versioned(tmp_path, slow)
     assert [(tmp_path / name / "file").read_text() for name in "12"] == ["fast", "slow"]
+
+
+@pytest.mark.parametrize(("shape", "high"), [((8, 12, 3), 255), ((8, 8), 1), ((None, None, 1), 1)])
+def test_image_files_of_any_size_are_classified_as_the_loader_would_feed_them(tmp_path, shape, high):
+    flat = keras.layers.GlobalMaxPooling2D() if None in shape else keras.layers.Flatten()
+    model = keras.Sequential([keras.Input(shape), flat, keras.layers.Dense(3)])
+    model.save(tmp_path / "model.keras")
+    command = f"export classifier {tmp_path}/model.keras --out {tmp_path}/serving --input-range 0 {high}"
+    assert dispatch(parse(["stitchmark", *command.split()])) == 0
+    images = [picture(*size, channels=3 if shape[2:] == (3,) else 1) for size in [(64, 96), (50, 33)]]
+    loaded = tf.saved_model.load(tmp_path / "serving/1")
+    scores = loaded.signatures["classify"](image_bytes=tf.constant([saved(i, "PNG") for i in images]))[
+        "scores"
+    ]
+    for image, row in zip(images, scores, strict=True):
+        size = None if None in shape else shape[:2]
+        batch, _ = next(
+            iter(stitchmark.load((np.atleast_3d(image)[None], np.zeros(1, int)), image_size=size))
+        )
+        expected = model(high * (batch if len(shape) == 3 else batch[..., 0]))[0]
+        np.testing.assert_allclose(row, expected, atol=1e-4 * high)

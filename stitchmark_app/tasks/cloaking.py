@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import cloak
 from cloak.settings import Settings
 from stitchmark_app.batch import Outcome, Progress, Task
+from stitchmark_app.commands.cloak import describe
 
 if TYPE_CHECKING:
     from cloak import Style
@@ -39,8 +40,6 @@ class Cloaking(Task):
         return Outcome(result.content, result.summary(), result.took)
 
     def describe(self, fields: Mapping[str, Any]) -> str:
-        from stitchmark_app.commands.cloak import describe
-
         return describe(fields)
 
     def cost(self, width: int, height: int) -> float:

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import detect
 from stitchmark.imagefile import read_pixels, read_tags
 from stitchmark_app.batch import Outcome, Progress, Task
+from stitchmark_app.commands.detect import describe
 from stitchmark_app.tasks.seal import is_sealed
 from stitchmark_app.tasks.secret_file import SecretFile
-
-
-def _tag(fields: Mapping[str, Any]) -> str:
-    return f"; tagged {fields['data_mining']}" if fields["data_mining"] else "; no data-mining tag"
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,29 @@ class Detecting(Task):
         return Outcome(b"", {**fields, "data_mining": tags.data_mining, "cloaked": cloaked})
 
     def describe(self, fields: Mapping[str, Any]) -> str:
-        if not fields["found"]:
-            verdict = (
-                "too small to tell" if fields["too_small"] else f"not found, p = {fields['p_value']:.2g}"
-            )
-            return verdict + _tag(fields)
-        message = fields["message"]
-        carried = "" if message is None else f", message {message} (0x{message:08X})"
-        cloaked = "; cloaked, with its pixels as `protect` saved them" if fields["cloaked"] else ""
-        return f"FOUND, p = {fields['p_value']:.1e}{carried}{_tag(fields)}{cloaked}"
+        return describe(fields)
+
+
+@cache
+def _detector(folder: Path) -> "detect.PublicDetector":
+    return detect.PublicDetector.load(folder)
+
+
+@dataclass(frozen=True)
+class PubliclyDetecting(Task):
+    folder: Path
+    threshold: float
+
+    @classmethod
+    def of(cls, folder: Path, threshold: float | None) -> "PubliclyDetecting":
+        return cls(folder.absolute(), _detector(folder.absolute()).calibration.checked(threshold))
+
+    def load(self) -> None:
+        _detector(self.folder)
+
+    def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        finding = _detector(self.folder).find(read_pixels(content), self.threshold)
+        return Outcome(b"", {**asdict(finding), "data_mining": read_tags(content).data_mining})
+
+    def describe(self, fields: Mapping[str, Any]) -> str:
+        return describe(fields)

@@ -8,7 +8,6 @@ import numpy as np
 
 import cloak
 import detect
-import ganmark
 from stitchmark.errors import InputError, StitchmarkError
 from stitchmark.imagefile import ImageFile, read_pixels, read_tags
 from stitchmark_app.batch import Outcome, Progress
@@ -29,10 +28,12 @@ class Protecting(Cloaking):
         return {**super().settings(), "protect": self.secret.load().current.derive("batch/protect").hex()}
 
     def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        from ganmark.marking import AlreadyMarkedError, mark_faintly
+
         secret, file, tags = self.secret.load(), ImageFile.decode(content), read_tags(content)
         earlier = detect.find_mark(file.pixels, secret)
         if earlier and earlier.message != message:
-            raise ganmark.AlreadyMarkedError(earlier.message)
+            raise AlreadyMarkedError(earlier.message)
         if earlier and is_sealed(file.pixels, tags.instance_id, secret):
             if not tags.opted_out:
                 raise InputError(
@@ -40,13 +41,12 @@ class Protecting(Cloaking):
                 )
             return Outcome(content, {"copied": True, "message": message, "data_mining": tags.data_mining})
         # Minutes of work must not end in an image that turns out too small to mark, or in damaged XMP.
-        marked = ganmark.mark(file.pixels, secret, message, refine=False)
+        marked = mark_faintly(file.pixels, secret, message)
         file.encode(marked, opt_out=True)
 
         def finish(pixels: np.ndarray) -> np.ndarray:
-            # No FGSM steps: they would spend the cloak's budget on misleading a classifier.
             nonlocal marked
-            marked = ganmark.mark(pixels, secret, message, refine=False)
+            marked = mark_faintly(pixels, secret, message)
             return marked
 
         cloaked = cloak.apply_file(

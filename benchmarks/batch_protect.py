@@ -1,0 +1,67 @@
+"""What the mark costs the cloak in `protect`, and which edits that fainter mark survives.
+
+    python benchmarks/batch_protect.py DATA EFFORT WORK...
+
+Each work is cloaked alone and protected, with one optimised change for both, and measured in the saved file.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from cloak_measures import Judge
+
+import cloak
+import detect
+import ganmark
+from cloak.job import Job
+from stitchmark import edits
+from stitchmark.imagefile import read_pixels
+from stitchmark.secret import Secret, SecretKey
+from stitchmark_app.tasks.protecting import Protecting
+from stitchmark_app.tasks.secret_file import SecretFile
+
+SECRET, MESSAGE = Secret((SecretKey(bytes(range(32))),)), 0xC0FFEE42
+
+
+def survived(pixels):
+    return [name for name, edit in edits.COMMON.items() if detect.find_mark(edit(pixels), SECRET)]
+
+
+def compared(content, effort, secret_file):
+    style, options = cloak.choose_style([read_pixels(content)]), {"effort": effort, "judge": Judge()}
+    changes, optimise = [], Job._change
+
+    def once(job):
+        changes.append(changes[0] if changes else optimise(job))
+        return changes[0]
+
+    with mock.patch.object(Job, "_change", once):
+        alone = cloak.apply_file(content, style, **options)
+        protected = Protecting(style, options, secret_file).apply(content, MESSAGE, lambda share, stage: None)
+    pixels = read_pixels(protected.content)
+    found = survived(pixels)
+    return {
+        "ok": protected.ok,
+        "effect_alone": alone.effect,
+        "effect": protected.fields["effect"],
+        "kept": protected.fields["effect"] / alone.effect,
+        "lpips": protected.fields["lpips"],
+        "score": detect.find_mark(pixels, SECRET).score,
+        "growth": len(protected.content) / len(content),
+        "edits_survived": len(found),
+        "edits_lost": [name for name in edits.COMMON if name not in found],
+        "edits_survived_by_mark_alone": len(survived(ganmark.mark(read_pixels(content), SECRET, MESSAGE))),
+        "found_in_cloak_alone": detect.find_mark(read_pixels(alone.content), SECRET).found,
+    }
+
+
+if __name__ == "__main__":
+    data, effort, *works = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        SECRET.save(path := Path(folder, "secret"))
+        for work in works:
+            figures = compared(Path(data, work).read_bytes(), effort, SecretFile.at(path))
+            print(json.dumps({"work": work, "effort": effort, **figures}), flush=True)
