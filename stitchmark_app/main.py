@@ -7,11 +7,23 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 from stitchmark.errors import StitchmarkError
-from stitchmark_app.commands import cloak, demo, detect, keygen, mark, model, protect
+from stitchmark_app.commands import (
+    cloak,
+    demo,
+    detect,
+    distil,
+    export,
+    keygen,
+    mark,
+    model,
+    protect,
+    shield,
+    ui,
+)
 from stitchmark_app.output import ERROR
 from stitchmark_app.startup import import_tensorflow_quietly
 
-COMMANDS = [demo, model, keygen, mark, detect, cloak, protect]
+COMMANDS = [demo, model, keygen, mark, detect, distil, shield, cloak, protect, export, ui]
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

@@ -1,0 +1,56 @@
+"""The page's own copies of what was dropped on it, and pictures of them that any browser can show."""
+
+import hashlib
+import io
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import PIL.Image
+
+from cloak.view import check_shape
+from stitchmark.atomic import write_file
+from stitchmark.imagefile import ImageFile
+from stitchmark_app.batch.report import printable
+from stitchmark_app.ui.state import Work
+
+_THUMBNAIL_SIDE = 160
+_MAX_STEM_BYTES = 180
+
+
+def as_png(pixels: np.ndarray, side: int | None = None) -> bytes:
+    image, file = PIL.Image.fromarray(pixels), io.BytesIO()
+    if side:
+        image.thumbnail((side, side))
+    image.save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def plain_name(sent: str) -> str:
+    """A visible file's name, whatever was sent."""
+    name = Path(printable(PureWindowsPath(sent).name).replace("\\", "_").lstrip(". ") or "image")
+    return name.stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore") + name.suffix[:8]
+
+
+class Originals:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def add(self, name: str, content: bytes) -> Work:
+        """Refuses now, and not after hours in the queue, a file that cannot be cloaked."""
+        pixels, name = ImageFile.decode(content).pixels, plain_name(name)
+        check_shape(pixels)
+        digest = hashlib.sha256(name.encode() + b"/" + content).hexdigest()[:32]
+        work = Work(id=digest, name=name, size=(pixels.shape[1], pixels.shape[0]))
+        write_file(self.thumbnail(work), as_png(pixels, _THUMBNAIL_SIDE), replace=True)
+        write_file(self.path(work), content, replace=True)
+        return work
+
+    def path(self, work: Work) -> Path:
+        return self._folder / work.id
+
+    def thumbnail(self, work: Work) -> Path:
+        return self._folder / f"{work.id}.png"
+
+    def remove(self, work: Work) -> None:
+        self.path(work).unlink(missing_ok=True)
+        self.thumbnail(work).unlink(missing_ok=True)

@@ -1,0 +1,17 @@
+"""A first guess at this machine's speed, for the time that is shown before anything was protected."""
+
+import functools
+import timeit
+
+import numpy as np
+
+_SIDE = 1024
+# On the machine of docs/protect.md: seconds for a unit of `cloak_cost`, over seconds for the product below.
+_PRODUCTS_A_UNIT = 250
+
+
+@functools.cache
+def guessed_pace() -> float:
+    """The cloak's time goes into convolutions, which run about as fast as a product of matrices."""
+    matrix = np.ones((_SIDE, _SIDE), np.float32)
+    return _PRODUCTS_A_UNIT * min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=8))
