@@ -23,17 +23,18 @@ INNOCENTS = [
 ]
 
 
-def _adversarial(model, batches):
-    def attack(images, labels):
-        def loss(x):
-            return keras.losses.sparse_categorical_crossentropy(labels, model(x), from_logits=True)
+def attacked(model, images, labels):
+    def loss(x):
+        return keras.losses.sparse_categorical_crossentropy(labels, model(x), from_logits=True)
 
-        return fgsm_step(loss, images, 4 / 255, 0.0, 1.0), labels
-
-    return batches.map(attack)
+    return fgsm_step(loss, images, 4 / 255, 0.0, 1.0)
 
 
-def trained(data_path, architecture, seed, epochs=OWNER_EPOCHS, adversarial=False):
+def adversarial(model, batches):
+    return batches.map(lambda images, labels: (attacked(model, images, labels), labels))
+
+
+def trained(data_path, architecture, seed, epochs=OWNER_EPOCHS, robust=False):
     """Return the model, as read back from its file, and the processor seconds that its training took."""
     path = CACHE / f"{architecture}-{seed}-{epochs}.keras"
     if not path.exists():
@@ -45,7 +46,7 @@ def trained(data_path, architecture, seed, epochs=OWNER_EPOCHS, adversarial=Fals
             batches = augmented(batches)
         model = small.ARCHITECTURES[architecture]((32, 32, 3), 10)
         start = time.process_time()
-        small.train(model, _adversarial(model, batches) if adversarial else batches, epochs)
+        small.train(model, adversarial(model, batches) if robust else batches, epochs)
         CACHE.mkdir(exist_ok=True)
         path.with_suffix(".json").write_text(json.dumps(time.process_time() - start))
         model.save(path)

@@ -6,6 +6,9 @@ WALLPAPERS is Debian's /usr/share/wallpapers, from `plasma-workspace-wallpapers`
 
 from pathlib import Path
 
+import PIL.Image
+
+import ganmark
 from stitchmark import Secret, edits
 from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
@@ -22,6 +25,8 @@ PHOTOS = [
     "OneStandsOut",
     "summer_1am",
 ]
+CACHE = Path(__file__).parent / "cache"
+MESSAGE = 0xC0FFEE42
 _TUNING_ILLUSTRATIONS = ("elbre_hiking", "letta_character_1")
 
 
@@ -52,5 +57,13 @@ def web_sized(path, longest=1024):
 
 
 def by_kind(data, wallpapers):
-    kinds = {"photos": photos(wallpapers), "paintings": paintings(data), "illustrations": illustrations(data)}
-    return {kind: [web_sized(path) for path in paths] for kind, paths in kinds.items()}
+    return {"photos": photos(wallpapers), "paintings": paintings(data), "illustrations": illustrations(data)}
+
+
+def marked(path):
+    """The web-sized image with secret 1's default mark and a message, as read back from a PNG."""
+    saved = CACHE / "marked" / f"{'-'.join(path.parts[-4:])}.png"
+    if not saved.exists():
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        PIL.Image.fromarray(ganmark.mark(web_sized(path), secret(1), MESSAGE)).save(saved, compress_level=1)
+    return read_pixels(saved)

@@ -4,6 +4,8 @@ import math
 import sys
 from dataclasses import dataclass
 
+import numpy as np
+
 from detect.search import MAX_TRIES, Search
 from ganmark.keyed import mark_key
 from ganmark.layers import SYMBOLS
@@ -43,6 +45,10 @@ class Finding:
         return self.found
 
 
+def is_too_small(pixels: np.ndarray) -> bool:
+    return pixels.shape[0] * pixels.shape[1] < TELLING_SIDE**2
+
+
 def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Finding:
     """Look for the mark of any of `secret`'s keys, in a copy that may be cropped, scaled, turned or mirrored.
 
@@ -68,6 +74,4 @@ def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Fin
     p_value = max(math.exp(log_p(best)), sys.float_info.min)
     if log_p(best) < math.log(threshold):
         return Finding(True, p_value, best.message(), key=best.key.fingerprint, score=best.z)
-    return Finding(
-        False, p_value, too_small=pixels.shape[0] * pixels.shape[1] < TELLING_SIDE**2, score=best.z
-    )
+    return Finding(False, p_value, too_small=is_too_small(pixels), score=best.z)

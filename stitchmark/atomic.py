@@ -2,7 +2,11 @@
 
 import os
 import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from stitchmark.errors import InputError
 
@@ -25,13 +29,22 @@ def write_file(
         private: Let only the owner read the file (mode 0600), from its first byte on.
         replace: Allow an existing file to be replaced. Otherwise that is an `InputError`.
     """
+    with new_file(path, private=private, replace=replace) as file:
+        file.write(content)
+
+
+@contextmanager
+def new_file(
+    path: str | os.PathLike[str], *, private: bool = False, replace: bool = False
+) -> Iterator[BinaryIO]:
+    """As `write_file`, for content that is too large to hold: yields the file to write to."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
     mode = 0o600 if private else 0o666
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if not replace:
@@ -40,6 +53,21 @@ def write_file(
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a folder to fill, which takes the name `path` only once it is whole."""
+    path = Path(path)
+    refuse_existing(path)
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        refuse_existing(path)
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _claim(path: Path, partial: Path) -> None:

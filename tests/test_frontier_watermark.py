@@ -45,7 +45,7 @@ def test_a_key_that_does_not_hold_leaves_the_model_as_it_was():
     assert all(map(np.array_equal, weights, model.get_weights()))
 
 
-def test_marking_under_a_mirrored_strategy():
+def test_marking_and_distilling_under_a_mirrored_strategy():
     script = """
 import tensorflow as tf
 cpu, = tf.config.list_physical_devices("CPU")
@@ -59,6 +59,17 @@ model.fit(X, Y, batch_size=100, epochs=5, verbose=0)
 key = frontier.watermark(model, (X, Y), verbose=0)
 first, second = model.layers[-1].kernel.value.values
 assert (first.numpy() == second.numpy()).all() and frontier.verify(model, key)["third_party"]
+
+import numpy as np, detect.public.student as school
+from detect.public.lessons import Lessons
+from ganmark.keyed import mark_key
+from marked_samples import PHOTO, SECRET
+school.new_student = lambda _: keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+lessons = Lessons([PHOTO[..., 1].copy()], mark_key(SECRET.current), True, np.random.default_rng(0))
+with model.distribute_strategy.scope():
+    student = school.train_student(lessons, school.Schooling(1, 2, 4), None, 0)
+first, second = student.layers[-1].bias.value.values
+assert first.numpy() == second.numpy() != 0
 """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, check=True)
 

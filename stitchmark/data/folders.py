@@ -42,6 +42,14 @@ def list_images(folder: Path, split: str) -> tuple[list[Path], list[int]]:
     return files, [index[path.relative_to(root).parts[0]] for path in files]
 
 
+def read_named(file: Path) -> np.ndarray:
+    """The file's pixels, or an error that says which of the many files is at fault."""
+    try:
+        return read_pixels(file)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
 def fit_pixels(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Scale and centre-crop to (height, width), without squashing."""
     if pixels.shape[:2] == size:
@@ -54,13 +62,10 @@ def folder_examples(
 ) -> tf.data.Dataset:
     """Unbatched uint8 RGB images. Without `size`, all are fitted to the size of the first."""
     files, labels = list_images(folder, split)
-    size = size or read_pixels(files[0]).shape[:2]
+    size = size or read_named(files[0]).shape[:2]
 
     def read(index: np.ndarray) -> np.ndarray:
-        try:
-            return fit_pixels(flatten(read_pixels(files[index])), size)
-        except InputError as error:
-            raise InputError(f"{files[index]}: {error}") from None
+        return fit_pixels(flatten(read_named(files[index])), size)
 
     def example(index: tf.Tensor, label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.ensure_shape(tf.numpy_function(read, [index], tf.uint8), (*size, 3)), label

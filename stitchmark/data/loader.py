@@ -62,7 +62,7 @@ def _keep_length(batches: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
     return plain_batches(batches, batch_size).apply(tf.data.experimental.assert_cardinality(len(batches)))
 
 
-def _with_channels(images: tf.Tensor) -> tf.Tensor:
+def with_channels(images: tf.Tensor) -> tf.Tensor:
     if len(images.shape) not in (3, 4):
         raise InputError(f"Images must be H×W or H×W×C, but a batch has shape {images.shape}.")
     return images[..., None] if len(images.shape) == 3 else images
@@ -70,7 +70,7 @@ def _with_channels(images: tf.Tensor) -> tf.Tensor:
 
 def _fit(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
     """Centre-crop to the shape of `size` and scale to it, keeping the type."""
-    images = _with_channels(images)
+    images = with_channels(images)
     if tuple(images.shape[1:3]) == size:
         return images
     shape = tf.cast(tf.shape(images)[1:3], tf.float32)
@@ -80,12 +80,12 @@ def _fit(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
     return tf.cast(tf.round(resized) if images.dtype.is_integer else resized, images.dtype)
 
 
-def _full_scale(batches: tf.data.Dataset) -> float:
+def full_scale(batches: tf.data.Dataset) -> float:
     """The value of white: by the type where that settles it, else by the first images."""
     dtype = batches.element_spec[0].dtype
     if dtype in (tf.uint8, tf.uint16):
         return float(dtype.max)
-    values = np.concatenate([np.ravel(x).astype(np.float32) for x, _ in batches.rebatch(32).take(8)])
+    values = np.concatenate([np.ravel(x).astype(np.float32) for x, _ in batches.unbatch().take(256)])
     low, high = values.min(), values.max()
     white = 1.0 if high < 2 else 255.0
     # Cubic resampling overshoots a little.
@@ -120,10 +120,10 @@ def load(
     size = (image_size, image_size) if isinstance(image_size, int) else image_size
     order = np.random.default_rng(seed) if shuffle else None
     batches = open_source(source, split, batch_size, image_size=size, order=order)
-    white = _full_scale(batches)
+    white = full_scale(batches)
 
     def scaled(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        images = _with_channels(images if size is None else _fit(images, size))
+        images = with_channels(images if size is None else _fit(images, size))
         return tf.clip_by_value(tf.cast(images, tf.float32) / white, 0.0, 1.0), labels
 
     return batches.map(scaled).prefetch(2)

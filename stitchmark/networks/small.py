@@ -56,6 +56,7 @@ def train(
     *,
     learning_rate: float = 4e-3,
     loss: keras.losses.Loss | None = None,
+    test: tf.data.Dataset | None = None,
     verbose: int | str = 0,
 ) -> keras.Model:
     """Fit a model of logits with AdamW, a warm-up and a cosine decay. `batches` has a known length."""
@@ -71,6 +72,11 @@ def train(
     )
     rounds = math.ceil(epochs)
     model.fit(
-        batches.repeat(), epochs=rounds, steps_per_epoch=steps // rounds, shuffle=False, verbose=verbose
+        batches.repeat(),
+        validation_data=test,
+        epochs=rounds,
+        steps_per_epoch=steps // rounds,
+        shuffle=False,
+        verbose=verbose,
     )
     return model

@@ -22,7 +22,8 @@ def run(args: argparse.Namespace) -> int:
         secret = Secret.rotate(args.secret)
         text = (
             f"Added key {secret.current.fingerprint} to {args.secret}, which now holds {len(secret.keys)}. "
-            "Old marks are still found. Back the file up again: older backups lack the new key."
+            "Old marks are still found. Back the file up again: older backups lack the new key. "
+            "Public detectors that you made before will not see new marks: distil a new one."
         )
     elif args.secret.exists():
         raise InputError(

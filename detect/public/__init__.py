@@ -1,0 +1,1 @@
+"""A detector that can be published: a ResNet-18 that knows only the mark's public layer."""
