@@ -1,6 +1,6 @@
 """Train on shielded CIFAR-10, and test on clean images. Prints one line a run.
 
-python benchmarks/shield_training.py CIFAR10.npz ARCHITECTURE DATA[:DEFENCE]...
+python benchmarks/shield_training.py CIFAR10.npz ARCHITECTURE EPOCHS DATA[:DEFENCE]...
 
 DATA is a name from `SETS` and DEFENCE one from `DEFENCES`, such as `shield:grey`.
 """
@@ -20,8 +20,6 @@ from stitchmark import edits
 from stitchmark.augment import augmented
 from stitchmark.networks import small
 from stitchmark.pixels import LUMA
-
-EPOCHS = 6
 
 
 def shielded(path, *_, name="shielded.npz"):
@@ -91,7 +89,7 @@ DEFENCES = {
 }
 
 
-def run(path, architecture, name, defence=""):
+def run(path, architecture, epochs, name, defence=""):
     with np.load(path) as data:
         x, y, x_test, y_test = (data[part] for part in ("x_train", "y_train", "x_test", "y_test"))
     y, y_test = y.ravel().astype("int64"), y_test.ravel()
@@ -102,18 +100,20 @@ def run(path, architecture, name, defence=""):
     batches = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(y)).batch(128)
     batches = augmented(batches.map(lambda images, labels: (tf.cast(images, tf.float32) / 255, labels)))
     model = small.ARCHITECTURES[architecture]((32, 32, 3), 10)
-    small.train(model, cifar_zoo.adversarial(model, batches) if defence == "adversarial" else batches, EPOCHS)
+    small.train(
+        model, cifar_zoo.adversarial(model, batches) if defence == "adversarial" else batches, int(epochs)
+    )
     logits = model.predict(x_test / np.float32(255), 500, verbose=0)
     right = logits.argmax(1) == y_test
     # A trainer who sees that one class takes everything can even the classes out on unlabelled clean images.
     evened = ((logits - logits.mean(0)) / logits.std(0)).argmax(1) == y_test
     print(
-        f"{architecture} {name} {defence}: {right.mean():.1%}, evened out {evened.mean():.1%}, "
+        f"{architecture}, {epochs} epochs, {name} {defence}: {right.mean():.1%}, evened out {evened.mean():.1%}, "
         f"class 3 {right[y_test == 3].mean():.1%}",
         flush=True,
     )
 
 
 if __name__ == "__main__":
-    for case in sys.argv[3:]:
-        run(*sys.argv[1:3], *case.split(":"))
+    for case in sys.argv[4:]:
+        run(*sys.argv[1:4], *case.split(":"))

@@ -11,6 +11,7 @@ from PIL import Image
 
 import ganmark
 import stitchmark
+from ganmark.shielding.check import ShieldCheck
 from ganmark.shielding.pattern import pattern
 from ganmark.shielding.pixels import shielded, unshielded
 from stitchmark import InputError, edits
@@ -112,10 +113,19 @@ def test_folders_keep_names_sizes_and_class_numbers(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["back", "in", "out"]
 
 
+def test_a_check_says_that_the_shield_holds_only_if_training_showed_it():
+    assert ShieldCheck([0.8], [0.2], 0.1) and not ShieldCheck([0.8], [0.4], 0.1)
+    assert not ShieldCheck([0.12], [0.1], 0.1)
+
+
 def test_the_commands_shield_every_split_check_by_training_and_restore(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with np.load(stitchmark.sample_path()) as sample:
-        data = {name: array[:2000] for name, array in sample.items()}
+        data = {name: array[:1000] for name, array in sample.items()}
+    # Faint and in colour, so that a few seconds of training show what minutes do on photos.
+    data |= {
+        name: np.stack([100 + data[name][:, 5:-5, 5:-5] // 16] * 3, -1) for name in ("x_train", "x_test")
+    }
     np.savez("data.npz", **data)
     SECRET.save("secret")
 
@@ -124,7 +134,7 @@ def test_the_commands_shield_every_split_check_by_training_and_restore(tmp_path,
 
     code, said = run("shield data.npz --secret secret --out shielded.npz --check")
     assert (
-        code == 0 and said["clean"][-1] > 0.7 and said["shielded"][-1] < 0.3 and Path(said["chart"]).exists()
+        code == 0 and said["clean"][-1] > 0.5 and said["shielded"][-1] < 0.3 and Path(said["chart"]).exists()
     )
     assert run(f"unshield shielded.npz --licence {said['licence']} --out back.npz")[0] == 0
     hidden, back = np.load("shielded.npz"), np.load("back.npz")

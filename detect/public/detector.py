@@ -13,9 +13,10 @@ from detect.public import stored
 from detect.public.calibration import Calibration
 from detect.public.student import new_student
 from detect.public.view import brightness, view
+from stitchmark import graph_images
 from stitchmark.atomic import new_folder, write_file
 from stitchmark.errors import InputError
-from stitchmark.export import write_versioned
+from stitchmark.export import save_signatures, write_versioned
 from stitchmark.pixels import Image, as_array
 
 _CALIBRATION = "calibration"
@@ -91,19 +92,15 @@ class PublicDetector:
             self.export(partial)
 
     def export(self, base_dir: str | os.PathLike[str], version: int | None = None) -> Path:
-        """Write a SavedModel from `image_bytes`, a batch of encoded files, to `logit` and `p_value`."""
+        """Write a SavedModel from `image_bytes`, a batch of JPEG or PNG files, to `logit` and `p_value`."""
 
         def one(content: tf.Tensor) -> tf.Tensor:
-            return self.scorer.logit(tf.io.decode_image(content, expand_animations=False))
+            return self.scorer.logit(graph_images.decode(content))
 
+        @tf.function
         def serve(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
             logits = tf.map_fn(one, image_bytes, fn_output_signature=tf.TensorSpec(()))
             return {"logit": logits, "p_value": self.calibration.p_values(logits)}
 
-        spec = tf.TensorSpec((None,), tf.string, "image_bytes")
-        signature = tf.function(serve, autograph=False).get_concrete_function(spec)
-        module = tf.Module()
-        module.weights = list(signature.variables)
-        return write_versioned(
-            base_dir, lambda folder: tf.saved_model.save(module, str(folder), signature), version
-        )
+        signatures = {"serving_default": serve.get_concrete_function(graph_images.FILES)}
+        return write_versioned(base_dir, lambda folder: save_signatures(folder, signatures), version)

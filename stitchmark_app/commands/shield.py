@@ -53,9 +53,10 @@ def shield(args: argparse.Namespace) -> int:
     licence = ganmark.licence_for(args.source, Secret.load(args.secret))
     licence_path = _save_licence(licence, args)
     count = ganmark.write_shielded(args.source, args.out, licence)
-    text = f"Shielded {count:,} images into {args.out}. {licence_path} takes the shield off: keep it private."
+    text = f"Wrote {count:,} images to {args.out}. {licence_path} takes the shield off: keep it private."
     fields = {"path": str(args.out), "images": count, "licence": str(licence_path)}
     if not args.check:
+        text += " Nothing was measured: --check shows whether the shield holds on this data."
         output.result(text, fields, as_json=args.json)
         return output.DONE
 
