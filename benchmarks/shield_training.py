@@ -108,8 +108,8 @@ def run(path, architecture, epochs, name, defence=""):
     # A trainer who sees that one class takes everything can even the classes out on unlabelled clean images.
     evened = ((logits - logits.mean(0)) / logits.std(0)).argmax(1) == y_test
     print(
-        f"{architecture}, {epochs} epochs, {name} {defence}: {right.mean():.1%}, evened out {evened.mean():.1%}, "
-        f"class 3 {right[y_test == 3].mean():.1%}",
+        f"{architecture}, {epochs} epochs, {name} {defence}: {right.mean():.1%}, "
+        f"evened out {evened.mean():.1%}, class 3 {right[y_test == 3].mean():.1%}",
         flush=True,
     )
 
