@@ -1,6 +1,6 @@
 """What the mark costs the cloak in `protect`, and which edits that fainter mark survives.
 
-    python benchmarks/batch_protect.py DATA EFFORT WORK...
+    python benchmarks/batch_protect.py DATA EFFORT WORK[:STYLE]...
 
 Each work is cloaked alone and protected, with one optimised change for both, and measured in the saved file.
 """
@@ -19,6 +19,7 @@ import ganmark
 from cloak.job import Job
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
+from stitchmark.pixels import flatten
 from stitchmark.secret import Secret, SecretKey
 from stitchmark_app.tasks.protecting import Protecting
 from stitchmark_app.tasks.secret_file import SecretFile
@@ -27,11 +28,13 @@ SECRET, MESSAGE = Secret((SecretKey(bytes(range(32))),)), 0xC0FFEE42
 
 
 def survived(pixels):
+    pixels = flatten(pixels)
     return [name for name, edit in edits.COMMON.items() if detect.find_mark(edit(pixels), SECRET)]
 
 
-def compared(content, effort, secret_file):
-    style, options = cloak.choose_style([read_pixels(content)]), {"effort": effort, "judge": Judge()}
+def compared(content, style, effort, secret_file):
+    style = cloak.Style.of(style) if style else cloak.choose_style([read_pixels(content)])
+    options = {"effort": effort, "judge": Judge()}
     changes, optimise = [], Job._change
 
     def once(job):
@@ -63,5 +66,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         SECRET.save(path := Path(folder, "secret"))
         for work in works:
-            figures = compared(Path(data, work).read_bytes(), effort, SecretFile.at(path))
+            name, _, style = work.partition(":")
+            figures = compared(Path(data, name).read_bytes(), style, effort, SecretFile.at(path))
             print(json.dumps({"work": work, "effort": effort, **figures}), flush=True)

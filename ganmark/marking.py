@@ -31,8 +31,8 @@ STRENGTHS = (1.0, 1.5, 2.2)
 READABLE_Z = 9.0
 # A lossy format gets finer quantisation until the saved mark scores this, or keeps this share of its score.
 _ROBUST_Z, _KEPT_SHARE = 20.0, 0.85
-# LPIPS grows with the square of the score. At this one, a faint mark takes a tenth of a cloak's budget.
-_FAINT_Z, _FAINT_TRIES = 16.0, 4
+# LPIPS grows with the square of the score. At this one, a faint mark takes under a tenth of a cloak's budget.
+_FAINT_Z, _FAINT_TRIES = 14.5, 4
 # It is judged after this JPEG quality, which wipes a change of less than a level off smooth areas.
 _FAINT_QUALITY = 85
 UNREADABLE = (

@@ -1,4 +1,4 @@
-"""The options that `mark`, `detect`, `cloak` and `protect` share, and the batch that they ask for."""
+"""From the options of `mark`, `detect`, `cloak` and `protect` to the batch that they ask for."""
 
 import argparse
 from collections import Counter
@@ -10,25 +10,6 @@ from stitchmark_app import options
 
 if TYPE_CHECKING:
     from stitchmark_app.batch import Task
-
-
-def add_batch_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="image files or folders")
-    parser.add_argument(
-        "--list",
-        type=Path,
-        metavar="FILE",
-        help="in place of PATH: a file, or - for stdin, with lines of PATH[<tab>MESSAGE[<tab>NAME]]",
-    )
-    options.add_json(parser)
-    beam = parser.add_argument_group("Apache Beam", "With --runner, add Beam's own options as --name=value.")
-    beam.add_argument("--runner", help="such as DirectRunner; by default, threads do the work without Beam")
-    beam.add_argument(
-        "--run-dir",
-        type=Path,
-        metavar="DIR",
-        help="a new folder that all workers reach, for the list, the results and the errors",
-    )
 
 
 def add_marking_options(parser: argparse.ArgumentParser, copies: str) -> None:
@@ -44,6 +25,8 @@ def check_batch_options(args: argparse.Namespace) -> None:
         raise InputError("Name the images either as PATH or with --list.")
     if args.run_dir and not args.runner:
         raise InputError("--run-dir is for a run on Beam. Add --runner, or leave it out.")
+    if args.list and getattr(args, "report", None):
+        raise InputError("A report is made from files and folders. Name them as PATH, and not with --list.")
     if args.list and getattr(args, "style", "") is None:
         raise InputError(
             "A list is read as it comes, so no style can be chosen from it. Name one with --style."

@@ -40,7 +40,22 @@ def add_threshold(parser: argparse.ArgumentParser) -> None:
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="image files or folders")
+    """The inputs of a batch, and where it runs."""
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="image files or folders")
+    parser.add_argument(
+        "--list",
+        type=Path,
+        metavar="FILE",
+        help="in place of PATH: a file, or - for stdin, with lines of PATH[<tab>MESSAGE[<tab>NAME]]",
+    )
+    beam = parser.add_argument_group("Apache Beam", "With --runner, add Beam's own options as --name=value.")
+    beam.add_argument("--runner", help="such as DirectRunner; by default, threads do the work without Beam")
+    beam.add_argument(
+        "--run-dir",
+        type=Path,
+        metavar="DIR",
+        help="a new folder that all workers reach, for the list, the results and the errors",
+    )
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:

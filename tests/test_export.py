@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -142,3 +143,20 @@ def test_image_files_of_any_size_are_classified_as_the_loader_would_feed_them(tm
         )
         expected = model(high * (batch if len(shape) == 3 else batch[..., 0]))[0]
         np.testing.assert_allclose(row, expected, atol=1e-4 * high)
+
+
+def test_a_public_detector_says_the_same_as_a_command_and_as_an_export(tmp_path, capsys):
+    detector, photo = Path(__file__).with_name("fixtures") / "detector-v1", tmp_path / "a.png"
+    photo.write_bytes(saved(picture(240, 320), "PNG"))
+
+    def command(line):
+        return dispatch(parse(["stitchmark", *line.split(), "--json"])), *capsys.readouterr()
+
+    code, out, err = command(f"detect {photo} --detector {detector}")
+    row = json.loads(out)
+    assert code == (0 if row["found"] else 1) and row["data_mining"] is None and "not proof" in err
+    assert command(f"detect {photo} --detector {detector} --threshold 1e-9")[:2] == (2, "")
+    exported = json.loads(command(f"export detector {detector} --out {tmp_path}/serving")[1])
+    model = tf.saved_model.load(exported["path"])
+    answer = model.signatures["serving_default"](image_bytes=tf.constant([photo.read_bytes()]))
+    assert float(answer["logit"][0]) == pytest.approx(row["logit"], abs=1e-3) and not exported["holds_secret"]

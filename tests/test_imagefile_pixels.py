@@ -224,3 +224,10 @@ def test_one_file_serves_many_threads(format):
 def test_tensorflow_is_not_imported():
     code = "import sys, stitchmark.edits, stitchmark_app.batch; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_palette_grows_less_than_with_the_usual_filters():
+    file = ImageFile.decode(saved(PIL.Image.fromarray(picture(200, 200)).quantize(64), "PNG"))
+    changed = file.pixels + np.random.default_rng(0).integers(0, 3, (200, 200, 1), np.uint8)
+    content = file.encode(changed)
+    assert np.array_equal(read_pixels(content), changed) and len(content) < 0.9 * len(saved(changed, "PNG"))

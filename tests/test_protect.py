@@ -1,6 +1,7 @@
 """`protect` with the real mark and LPIPS, and a toy encoder at a trainer's side of 64 px."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +160,9 @@ def test_the_page_makes_the_same_task(folder, tmp_path):
     task = protector.protecting(page)
     assert isinstance(task, protecting.Protecting) and task.secret == page.keyring.file
     assert (task.style.name, task.options) == ("dots", {"effort": "fast", "budget": 0.03})
+
+
+def test_a_task_survives_the_way_to_a_beam_worker(folder):
+    task = protecting.Protecting(cloak.Style.of(PHOTO), {"effort": "fast"}, SecretFile.at(Path("secret")))
+    settings, sent = task.settings(), pickle.dumps(task)
+    assert pickle.loads(sent).settings() == settings and SECRET.current.material not in sent

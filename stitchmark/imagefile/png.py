@@ -20,6 +20,7 @@ Chunk = tuple[bytes, bytes]
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER_END = 33
+_COLOUR_TYPE, _PALETTE = 25, 3
 _COPIED = (b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"mDCV", b"cLLI", b"pHYs", b"oFFs", b"tIME")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _SAMPLES = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
@@ -70,7 +71,10 @@ class Png(Codec):
         return Samples.of(values, np.iinfo(values.dtype).max)
 
     def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        coded = memoryview(imagecodecs.png_encode(samples.squeezed(), level=4))
+        ways: list[dict[str, int]] = [{"level": 4}]
+        if self._content[_COLOUR_TYPE] == _PALETTE:  # Its few colours still repeat, which filters would hide.
+            ways += [{"level": 6, "filter": imagecodecs.PNG.FILTER.NONE}]
+        coded = memoryview(min((imagecodecs.png_encode(samples.squeezed(), **way) for way in ways), key=len))
         file = io.BytesIO()
         file.write(coded[:_HEADER_END])
         for chunk in self._metadata:

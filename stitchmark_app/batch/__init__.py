@@ -3,6 +3,5 @@
 from stitchmark_app.batch.report import exit_code
 from stitchmark_app.batch.running import Inputs, run
 from stitchmark_app.batch.task import Outcome, Progress, Task
-from stitchmark_app.batch.transforming import transform
 
-__all__ = ["Inputs", "Outcome", "Progress", "Task", "exit_code", "run", "transform"]
+__all__ = ["Inputs", "Outcome", "Progress", "Task", "exit_code", "run"]

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import hashlib
 import io
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -126,29 +125,20 @@ def describe(fields: Mapping[str, Any]) -> str:
 
 def run(args: argparse.Namespace) -> int:
     import cloak
-    from cloak.portfolio import identity
-    from stitchmark_app.batch import Outcome, transform
+    from stitchmark_app.batch import exit_code
+    from stitchmark_app.batch_options import check_batch_options, run_batch
     from stitchmark_app.commands import cloak_report
+    from stitchmark_app.tasks.cloaking import Cloaking
 
+    check_batch_options(args)
     settings = cloak_settings(args)
     if args.report:
         cloak_report.check_place(args.report, args.out)
-    cloak.load_models(**settings)  # a failed download is one error, not one for each file
+    cloak.load_models(**settings)  # before anything is written
     style = target_style(args)
     measured: dict[bytes, cloak.Evidence] = {}
-
-    def work(content: bytes) -> Outcome:
-        with progress_bar() as progress:
-            result = cloak.apply_file(content, style, progress=progress, **settings)
-        if args.report:
-            measured[hashlib.sha256(content + result.content).digest()] = result
-        return Outcome(result.content, result.summary(), result.took)
-
-    job = {"cloak": identity(style), **settings}
-    # One at a time: TensorFlow spreads a work over all cores, and each takes gigabytes.
-    code = transform(
-        args.paths, args.out, work, settings=job, describe=describe, as_json=args.json, workers=1
-    )
+    task = Cloaking(style, settings, measured=measured if args.report and not args.runner else None)
+    code = exit_code(run_batch(task, args))
     if args.report:
         cloak_report.write(args.report, inputs(args), args.out, measured, style, settings)
     return code

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stitchmark_app import options, output
-from stitchmark_app.batch_options import add_batch_options, run_batch
+from stitchmark_app.batch_options import run_batch
 from stitchmark_app.startup import import_tensorflow_quietly
 
 
@@ -20,7 +20,8 @@ def register(commands: options.Commands) -> None:
         type=options.probability,
         help="the accepted chance of a false hit (default: 1e-6, or a detector's own)",
     )
-    add_batch_options(parser)
+    options.add_paths(parser)
+    options.add_json(parser)
     parser.set_defaults(run=run, tensorflow=False)
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from stitchmark_app import options
-from stitchmark_app.batch_options import add_batch_options, add_marking_options, run_batch
+from stitchmark_app.batch_options import add_marking_options, run_batch
 
 
 def add_no_refine(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,8 @@ def register(commands: options.Commands) -> None:
     parser = commands.add_parser("mark", help="put an invisible mark on images")
     add_marking_options(parser, "marked")
     add_no_refine(parser)
-    add_batch_options(parser)
+    options.add_paths(parser)
+    options.add_json(parser)
     parser.set_defaults(run=run)
 
 

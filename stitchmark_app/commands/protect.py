@@ -4,7 +4,6 @@ import argparse
 
 from stitchmark_app import options
 from stitchmark_app.batch_options import (
-    add_batch_options,
     add_marking_options,
     check_batch_options,
     run_batch,
@@ -16,7 +15,8 @@ def register(commands: options.Commands) -> None:
     parser = commands.add_parser("protect", help="cloak, mark and tag artworks in one run")
     add_marking_options(parser, "protected")
     add_cloak_options(parser)
-    add_batch_options(parser)
+    options.add_paths(parser)
+    options.add_json(parser)
     parser.set_defaults(run=run)
 
 
@@ -28,5 +28,5 @@ def run(args: argparse.Namespace) -> int:
 
     check_batch_options(args)
     secret, settings = SecretFile.at(args.secret), cloak_settings(args)
-    cloak.Settings(**settings)  # refuses a bad budget before anything is downloaded or written
+    cloak.load_models(**settings)  # before anything is written
     return exit_code(run_batch(Protecting(target_style(args), settings, secret), args))

@@ -1,7 +1,8 @@
 """Cloak one file."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import cloak
@@ -16,15 +17,19 @@ if TYPE_CHECKING:
 def cloak_cost(width: int, height: int, settings: Settings) -> float:
     """In optimiser steps on a square image. Only the last check of the budget works at full size."""
     plan, shape = settings.plan, max(width, height) / max(1, min(width, height))
-    return shape * (9 + plan.sketch_steps + 2.3 * plan.exact_steps) + width * height / settings.side**2
+    return shape * (12 + plan.sketch_steps + 2.3 * plan.exact_steps) + width * height / settings.side**2
 
 
 @dataclass(frozen=True, eq=False)
 class Cloaking(Task):
-    """`options` are the fields of `cloak.Settings`."""
+    """`options` are the fields of `cloak.Settings`.
+
+    `measured`, if given, collects each result by the digest of its input and output, for a report.
+    """
 
     style: "Style"
     options: Mapping[str, Any]
+    measured: "dict[bytes, cloak.Evidence] | None" = field(default=None, kw_only=True)
     one_at_a_time = True
 
     def load(self) -> None:
@@ -33,10 +38,12 @@ class Cloaking(Task):
     def settings(self) -> Mapping[str, Any]:
         from cloak.portfolio import identity
 
-        return {"cloak": identity(self.style), **self.options}
+        return {"cloak": identity(self.style), **vars(Settings(**self.options))}
 
     def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
         result = cloak.apply_file(content, self.style, progress=progress, **self.options)
+        if self.measured is not None:
+            self.measured[hashlib.sha256(content + result.content).digest()] = result
         return Outcome(result.content, result.summary(), result.took)
 
     def describe(self, fields: Mapping[str, Any]) -> str:
