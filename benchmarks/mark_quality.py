@@ -10,7 +10,7 @@ import numpy as np
 
 import ganmark
 from ganmark.viewer import viewer_of
-from stitchmark import edits
+from stitchmark import InputError, edits
 
 IMAGENET_STEP = 9
 
@@ -36,7 +36,12 @@ def measures(path):
 def main(data, wallpapers):
     kinds = {"imagenet": held_out.imagenet(data)[::IMAGENET_STEP], **held_out.by_kind(data, wallpapers)}
     for kind, paths in kinds.items():
-        rows = [measures(path) for path in paths]
+        rows = []
+        for path in paths:
+            try:
+                rows.append(measures(path))
+            except InputError as error:
+                print(f"{path.name}, {held_out.web_sized(path).shape}: {error}")
         means = ", ".join(f"{name} {np.mean([row[name] for row in rows]):.3f}" for name in rows[0])
         lowest = [round(min(row[name] for row in rows), 2) for name in list(rows[0])[:2]]
         print(f"{kind} ({len(rows)}): {means}; lowest PSNRs {lowest}", flush=True)

@@ -7,15 +7,15 @@ import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import filelock
 import pydantic
 
 from stitchmark.atomic import write_file
 from stitchmark.errors import InputError
+from stitchmark.versioned import HexKey, Versioned, read_versioned
 
-VERSION = 1
 KEY_BYTES = 32
 MAX_KEYS = 1000
 MAX_FILE_BYTES = 2**20
@@ -40,17 +40,14 @@ class SecretKey:
 
 
 class _StoredKey(pydantic.BaseModel):
-    key: Annotated[str, pydantic.StringConstraints(pattern=f"^[0-9a-f]{{{2 * KEY_BYTES}}}$")]
+    key: HexKey
     fingerprint: str
     created: str
 
 
-class _Header(pydantic.BaseModel):
-    format: Literal["stitchmark-secret"]
-    version: int
-
-
-class _Stored(_Header):
+class _Stored(Versioned):
+    format: str = "stitchmark-secret"
+    version: int = 1
     keys: Annotated[list[_StoredKey], pydantic.Field(min_length=1, max_length=MAX_KEYS)]
 
 
@@ -76,18 +73,7 @@ class Secret:
     def load(cls, path: str | os.PathLike[str]) -> "Secret":
         if not Path(path).is_file():
             raise InputError(f"There is no secret at {path}. Make one with `stitchmark keygen`.")
-        with Path(path).open("rb") as file:
-            text = file.read(MAX_FILE_BYTES).decode("utf-8-sig", errors="replace")
-        try:
-            version = _Header.model_validate_json(text).version
-            stored = _Stored.model_validate_json(text).keys if version == VERSION else []
-        except pydantic.ValidationError:
-            # Without the cause, which would quote the keys.
-            raise InputError(f"{path} is not a stitchmark secret, or is damaged.") from None
-        if not stored:
-            raise InputError(
-                f"{path} has secret format {version}; this release reads {VERSION}. Upgrade stitchmark."
-            )
+        stored = read_versioned(path, _Stored, MAX_FILE_BYTES).keys
         keys = tuple(SecretKey(bytes.fromhex(entry.key), entry.created) for entry in stored)
         if [key.fingerprint for key in keys] != [entry.fingerprint for entry in stored]:
             raise InputError(f"{path} is damaged: a key does not match its fingerprint. Restore your backup.")
@@ -116,9 +102,7 @@ class Secret:
         keys = [
             _StoredKey(key=k.material.hex(), fingerprint=k.fingerprint, created=k.created) for k in self.keys
         ]
-        return (
-            _Stored(format="stitchmark-secret", version=VERSION, keys=keys).model_dump_json(indent=2).encode()
-        )
+        return _Stored(keys=keys).encoded()
 
 
 def require_secret(secret: object) -> Secret:

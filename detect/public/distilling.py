@@ -133,7 +133,7 @@ def distil(
     scorer = Scorer(stored.weight_arrays(train_student(lessons, schooling, checkpoint_dir, verbose)))
     calibration = _calibrate(scorer, source, [*hosts, *measured], verbose)
     detector = PublicDetector(
-        scorer, calibration, stored.Facts(key=key.fingerprint, trained_on=sorted(hosts))
+        scorer, calibration, stored.Facts(key=key.fingerprint, trained_on=tuple(sorted(hosts)))
     )
     return PublicDetector(scorer, calibration, _measure(detector, measured.values(), secret))
 

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import keras
 import numpy as np
@@ -11,18 +11,13 @@ import pydantic
 
 from stitchmark.atomic import write_file
 from stitchmark.errors import InputError
+from stitchmark.versioned import Versioned, read_versioned
 
-VERSION = 1
 MAX_FACTS_BYTES, MAX_ARRAY_BYTES = 2**20, 2**27
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
-class _Header(pydantic.BaseModel):
-    format: Literal["stitchmark-detector"] = "stitchmark-detector"
-    version: int = VERSION
-
-
-class Facts(_Header):
+class Facts(Versioned):
     """What the card says.
 
     Attributes:
@@ -31,11 +26,13 @@ class Facts(_Header):
         found: By edit, the share of `measured_on` marked images that was found at `measured_at`.
     """
 
+    format: str = "stitchmark-detector"
+    version: int = 1
     key: Annotated[str, pydantic.StringConstraints(pattern="^[0-9a-f]{16}$")]
-    trained_on: list[str] = []
+    trained_on: tuple[str, ...] = ()
     measured_on: int = 0
     measured_at: Share = 0
-    found: dict[str, Share] = {}
+    found: dict[str, Share] = pydantic.Field(default_factory=dict)
 
 
 def weight_arrays(student: keras.Model) -> dict[str, np.ndarray]:
@@ -59,24 +56,18 @@ def write(folder: Path, facts: Facts, arrays: dict[str, np.ndarray]) -> None:
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)
     write_file(folder / "detector.npz", packed.getvalue())
-    write_file(folder / "detector.json", facts.model_dump_json(indent=2).encode())
+    write_file(folder / "detector.json", facts.encoded())
 
 
 def read(folder: Path) -> tuple[Facts, dict[str, np.ndarray]]:
     if not all((folder / name).is_file() for name in ("detector.json", "detector.npz")):
         raise InputError(f"{folder} is not a detector: it needs detector.json and detector.npz.")
-    with (folder / "detector.json").open("rb") as file:
-        text = file.read(MAX_FACTS_BYTES).decode("utf-8-sig", errors="replace")
+    facts = read_versioned(folder / "detector.json", Facts, MAX_FACTS_BYTES)
     try:
-        version = _Header.model_validate_json(text).version
-        if version == VERSION:
-            return Facts.model_validate_json(text), _arrays(folder / "detector.npz")
+        return facts, _arrays(folder / "detector.npz")
     # NumPy and zipfile raise a dozen unrelated types on damaged input.
     except Exception as error:
         raise InputError(f"The detector in {folder} is damaged. Download it again.") from error
-    raise InputError(
-        f"{folder} has detector format {version}; this release reads {VERSION}. Upgrade stitchmark."
-    )
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
