@@ -166,3 +166,13 @@ def test_a_task_survives_the_way_to_a_beam_worker(folder):
     task = protecting.Protecting(cloak.Style.of(PHOTO), {"effort": "fast"}, SecretFile.at(Path("secret")))
     settings, sent = task.settings(), pickle.dumps(task)
     assert pickle.loads(sent).settings() == settings and SECRET.current.material not in sent
+
+
+@pytest.mark.parametrize("shape", [(200, 200), (200, 200, 4)])
+def test_making_room_for_the_mark_weakens_even_a_small_change_and_adds_none(shape):
+    change = np.random.default_rng(0).integers(-3, 4, shape)
+    left = protecting._with_room(np.full(shape, 100, np.uint8), (100 + change).astype(np.uint8)) - np.int16(
+        100
+    )
+    assert (np.abs(left) <= np.abs(change)).all()
+    assert (left * change).sum() / (change**2).sum() == pytest.approx(0.95, abs=0.005)

@@ -15,6 +15,8 @@ from stitchmark_app.tasks.cloaking import Cloaking
 from stitchmark_app.tasks.seal import is_sealed, seal
 from stitchmark_app.tasks.secret_file import SecretFile
 
+_ROOM_PERCENT = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Protecting(Cloaking):
@@ -46,7 +48,7 @@ class Protecting(Cloaking):
 
         def finish(pixels: np.ndarray) -> np.ndarray:
             nonlocal marked
-            marked = mark_faintly(pixels, secret, message)
+            marked = mark_faintly(_with_room(file.pixels, pixels), secret, message)
             return marked
 
         cloaked = cloak.apply_file(
@@ -76,6 +78,22 @@ class Protecting(Cloaking):
             return "the mark cannot be read back from the saved file"
         again = " (it had your mark, but no proof of a cloak)" if fields["had_mark"] else ""
         return f"marked, tagged and {super().describe(fields)}{again}"
+
+
+def _with_room(original: np.ndarray, cloaked: np.ndarray) -> np.ndarray:
+    """The cloak, weakened by about what the mark will cost.
+
+    Otherwise the first check of the budget always fails, and the search that follows may end well below it.
+    """
+    result, rng = cloaked.copy(), np.random.default_rng(0)
+    for row, before in zip(result, original, strict=True):
+        change = row.astype(np.int16) - before
+        # Rounded at random: a change of a few levels would otherwise stay as it is.
+        row[:] = (
+            row
+            - (_ROOM_PERCENT * change + rng.integers(100, size=row.shape[:1] + (1,) * (row.ndim - 1))) // 100
+        )
+    return result
 
 
 def _sealed(file: ImageFile, marked: np.ndarray, measured: np.ndarray, instance_id: str) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 
 _SIDE = 1024
 # On the machine of docs/protect.md: seconds for a unit of `cloak_cost`, over seconds for the product below.
-_PRODUCTS_A_UNIT = 250
+_PRODUCTS_A_UNIT = 210
 
 
 @functools.cache
