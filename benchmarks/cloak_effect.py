@@ -1,6 +1,6 @@
 """Cloak the held-out works, and measure the saved files. A run carries on where the last one stopped.
 
-    python benchmarks/cloak_effect.py DATA OUT EFFORT SIDE [WORKS]
+    python benchmarks/cloak_effect.py DATA OUT EFFORT SIDE [WORK...]      # by default all
 
 At a trainer's SIDE other than 512 px, the works are scaled in proportion first.
 """
@@ -47,6 +47,7 @@ def in_depth(judge, original, result, folder, side):
     return {
         "uncropped": judge.progress(view, result.target, seen, (0, 0)),
         **{name: judge.progress(view, result.target, edit(seen)) for name, edit in EDITS.items()},
+        **{f"{name}_alone": judge.progress(view, result.target, edit(view)) for name, edit in EDITS.items()},
         "trips": metrics.lpips(trips["view"], trips["seen"]),
         "noise_trips": metrics.lpips(trips["view"], trips["noisy"]),
         "flat_error": flat_error(view, seen, shown),
@@ -70,9 +71,9 @@ def measured(path, folder, effort, side):
     }
 
 
-def main(data, out, effort, side, works=None):
+def main(data, out, effort, side, *works):
     cloak.load_models()
-    for name in MEASURED[: works and int(works)]:
+    for name in works or MEASURED:
         folder = Path(out, f"{effort}-{side}", name.replace("/", "-")).with_suffix("")
         folder.mkdir(parents=True, exist_ok=True)
         if not (record := folder / "figures.json").exists():

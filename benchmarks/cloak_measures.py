@@ -8,7 +8,7 @@ import numpy as np
 from cloak import Encoder
 from cloak.encoders import resolve
 from cloak.evidence import UNSEEN_SHIFT, whole_cells
-from cloak.perception import local_contrast
+from cloak.perception import local_contrast, plain
 from cloak.report import decoded
 from cloak.view import to_unit
 from stitchmark import edits
@@ -48,7 +48,7 @@ class Judge(Encoder):
 
 def flat_error(view, changed, opacity):
     """RMS change in grey levels where the work is opaque and flat, or None if under 1% of it is."""
-    flat = (local_contrast(to_unit(view), 3) < FLAT_CONTRAST) & (opacity[..., 0] > 0.99)
+    flat = ((local_contrast(to_unit(view), 3) < FLAT_CONTRAST) | plain(view)) & (opacity[..., 0] > 0.99)
     if flat.mean() < 0.01:
         return None
     return float(np.sqrt(np.mean((changed[flat].astype(float) - view[flat]) ** 2)))

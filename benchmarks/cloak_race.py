@@ -1,6 +1,6 @@
 """Race the cloak against Glaze's open recipe at 256 px, towards one target. Times are CPU seconds.
 
-    python benchmarks/cloak_race.py DATA OUT WORKS
+    python benchmarks/cloak_race.py DATA OUT [WORK...]      # by default all the held-out works
 
 The recipe's 100 steps run in the cloak's own arithmetic. Its step is also timed in float32.
 """
@@ -10,14 +10,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from cloak_glaze import glaze
+from cloak_glaze import BUDGET, glaze
 from cloak_measures import EDITS, Judge, Stopwatch, flat_error
 from cloak_works import MEASURED
 from PIL import Image
 
 import cloak
+from cloak.budget import Saved, within_budget
 from cloak.precision import fastest_dtype
-from cloak.view import opacity, trainer_view
+from cloak.view import opacity, to_unit, trainer_view
 from stitchmark import metrics
 from stitchmark.imagefile import read_pixels
 
@@ -32,6 +33,8 @@ def race(path, picture):
     judge, watch = Judge(), Stopwatch()
     ours = cloak.apply(view, effort=RACER, encoders=["sd"], side=SIDE, judge=judge, progress=watch)
     theirs, steps = glaze(view, ours.target, 100, fastest_dtype())
+    # The recipe's budget is only a penalty, so it can end far above it.
+    tamed, *_ = within_budget(view, to_unit(theirs) - to_unit(view), Saved, BUDGET, SIDE, lambda: None)
     Image.fromarray(np.hstack([view, ours.image, theirs])).save(picture)
 
     def figures(changed, seconds):
@@ -48,6 +51,7 @@ def race(path, picture):
     return {
         "cloak": figures(ours.image, watch["cloaking"] + watch["checking the budget"]),
         "recipe": figures(theirs, sum(steps)),
+        "recipe_within_budget": figures(tamed.pixels, sum(steps)),
         "float32_step": min(glaze(view, ours.target, 2, "float32")[1]),
     }
 
@@ -57,7 +61,7 @@ def step_at_512(path):
     return {dtype: min(glaze(view, view[::-1], 2, dtype)[1]) for dtype in {"float32", fastest_dtype()}}
 
 
-def main(data, out, works):
+def main(data, out, *works):
     def recorded(name, measure):
         if not (record := Path(out, "race", f"{name}.json")).exists():
             record.parent.mkdir(parents=True, exist_ok=True)
@@ -65,9 +69,9 @@ def main(data, out, works):
         print(name, record.read_text(), flush=True)
 
     cloak.load_models()
-    recorded("step-at-512", lambda _: step_at_512(Path(data, MEASURED[0])))
-    for name in MEASURED[: int(works)]:
+    for name in works or MEASURED:
         recorded(name.replace("/", "-"), lambda picture, name=name: race(Path(data, name), picture))
+    recorded("step-at-512", lambda _: step_at_512(Path(data, MEASURED[0])))
 
 
 if __name__ == "__main__":

@@ -24,9 +24,16 @@ def local_contrast(image: np.ndarray, radius: float) -> np.ndarray:
     return np.sqrt(np.maximum(variance.mean(2), 0)).astype(np.float32)
 
 
+def plain(image: np.ndarray) -> np.ndarray:
+    """H×W: true for each pixel of a 3×3 patch of one colour. Unlike low contrast, it reaches up to a line."""
+    patch = np.ones((3, 3), np.uint8)
+    middles = ~cv2.morphologyEx(image, cv2.MORPH_GRADIENT, patch).any(2)
+    return cv2.dilate(middles.astype(np.uint8), patch).astype(bool)
+
+
 def cover(image: np.ndarray) -> np.ndarray:
     """H×W×1: 0 on flat colour, and towards 1 where brushwork hides a change."""
-    contrast = local_contrast(image, _RADIUS)[..., None]
+    contrast = np.where(plain(image), 0, local_contrast(image, _RADIUS))[..., None]
     return contrast / (contrast + _HALF_COVER)
 
 

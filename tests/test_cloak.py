@@ -14,6 +14,7 @@ from PIL import Image
 import cloak
 from cloak import evidence
 from cloak.budget import Saved, added, within_budget
+from cloak.perception import cover
 from cloak.strength import strength_for
 from cloak.view import MAX_PANEL_ASPECT, long_axis, panels, trainer_view
 from stitchmark import edits, metrics
@@ -34,9 +35,15 @@ def test_a_transparent_work_keeps_its_kind_alpha_and_flat_colour():
     after = np.asarray(result.image)
     assert result.image.mode == "RGBA" and np.array_equal(after[..., 3], pixels[..., 3])
     assert np.array_equal(after[:16], pixels[:16])
-    assert np.array_equal(after[72:], pixels[72:])
+    assert np.array_equal(after[62:], pixels[62:])
     assert np.abs(after[20:50].astype(int) - pixels[20:50]).mean() > 0.5
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
+
+
+def test_flat_colour_gives_no_cover_even_beside_a_line():
+    drawing = np.ones((20, 20, 3), np.float32)
+    drawing[:, 10] = 0
+    assert np.flatnonzero(cover(drawing).any((0, 2))).tolist() == [10]
 
 
 def test_the_budget_holds_on_the_saved_file_after_finishing():
