@@ -170,7 +170,7 @@ def test_a_task_survives_the_way_to_a_beam_worker(folder):
 
 @pytest.mark.parametrize("shape", [(200, 200), (200, 200, 4)])
 def test_making_room_for_the_mark_weakens_even_a_small_change_and_adds_none(shape):
-    change = np.random.default_rng(0).integers(-3, 4, shape)
+    change = np.random.default_rng(1).integers(-3, 4, shape)
     left = protecting._with_room(np.full(shape, 100, np.uint8), (100 + change).astype(np.uint8)) - np.int16(
         100
     )
