@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import pickle
 import subprocess
@@ -59,30 +60,29 @@ def test_worker_processes_load_once_survive_repeats_and_set_bad_files_apart(tmp_
     assert local["already done"] == 20
 
 
-def test_marks_match_the_local_path_and_the_secret_goes_nowhere(capsys):
+def test_marks_match_the_local_path_and_the_secret_goes_nowhere(capfd, caplog):
     SECRET.save("secret")
     Image.fromarray(PHOTO).save("a.jpg", quality=90)
     Path("list").write_text("a.jpg\t41\tone.jpg\na.jpg\t42\ttwo.jpg\n")
     command = ["mark", "--list", "list", "--secret", "secret", "--no-refine", "--out"]
     on_beam = ["beam", "--runner=DirectRunner", "--direct_num_workers=1", "--run-dir=run"]
     chatty = ["--default_sdk_harness_log_level=DEBUG"]
-    program = [sys.executable, "-m", "stitchmark_app.main", "--verbosity=1"]
-    done = subprocess.run([*program, *command, *on_beam, *chatty], capture_output=True)
-    assert done.returncode == 0, done.stderr
+    with caplog.at_level(logging.DEBUG), caplog.at_level(logging.DEBUG, "apache_beam"):
+        assert dispatch(parse(["stitchmark", *command, *on_beam, *chatty])) == 0
     assert dispatch(parse(["stitchmark", *command, "local"])) == 0
     assert files(Path("beam")) == files(Path("local"))
 
     task = Marking(SecretFile.at(Path("secret")), refine=False)
     task.load()
-    seen = b"".join([done.stdout, done.stderr, pickle.dumps(task), *files(Path("run")).values()])
+    said = "".join([*capfd.readouterr(), caplog.text]).encode()
+    seen = b"".join([said, pickle.dumps(task), *files(Path("run")).values()])
     material = SECRET.current.material
     assert b"PipelineOptions" in seen or b"pipeline_options" in seen.lower()
     assert material not in seen and material.hex().encode() not in seen
 
-    capsys.readouterr()
     detect = ["stitchmark", "detect", "beam", "--secret", "secret", "--json", "--runner", "DirectRunner"]
     assert dispatch(parse([*detect, *IN_THIS_PROCESS])) == 0
-    assert sorted(json.loads(row)["message"] for row in capsys.readouterr().out.splitlines()) == [41, 42]
+    assert sorted(json.loads(row)["message"] for row in capfd.readouterr().out.splitlines()) == [41, 42]
 
 
 def test_a_worker_with_another_secret_stops_the_run():

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -42,6 +43,9 @@ class Launch:
         if run_dir:
             refuse_existing(run_dir)
         defaults = ["--direct_running_mode=multi_processing", f"--direct_num_workers={cores()}"]
+        if direct and not logging.root.isEnabledFor(logging.DEBUG):  # It would all land in the terminal.
+            defaults += ["--default_sdk_harness_log_level=WARNING"]
+            logging.getLogger("apache_beam").setLevel(logging.WARNING)
         options = PipelineOptions([*(defaults if direct else []), *flags], runner=direct or name)
         if direct:  # Other runners define options of their own, which Beam passes on unchecked.
             _refuse_unknown(flags)
