@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/stitchmark demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 lint: install
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ python examples/example.py --data my_images/ --epochs 5
 from pathlib import Path
 
 import keras
-from absl import app, flags
+from absl import app, flags, logging
 
 import frontier
 import stitchmark
@@ -77,6 +77,7 @@ def run():
 
 
 def main(argv):
+    logging.set_verbosity(logging.WARNING)
     if argv[1:]:
         raise app.UsageError(f"Unexpected arguments: {argv[1:]}")
     try:

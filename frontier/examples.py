@@ -99,7 +99,7 @@ def read_examples(
     """
     inputs, labels = _reservoir(_batches(source, split, shape), wanted, rng)
     if shape and None not in shape and np.prod(shape) == inputs[0].size:  # type: ignore[arg-type]
-        inputs = inputs.reshape(-1, *shape)  # type: ignore[arg-type]
+        inputs = inputs.reshape(-1, *shape)
     own = ValueRange.infer(inputs)
     if input_range and own not in (ValueRange.of(0, 1), ValueRange.of(0, LEVELS)):
         if not input_range.holds(inputs):

@@ -16,7 +16,7 @@ STEPS = (0.8, 0.8, 0.6, 0.4)
 
 
 @lru_cache(maxsize=4)
-def _stepper(viewer: Viewer) -> Callable[..., tf.Tensor]:
+def stepper(viewer: Viewer) -> Callable[..., tf.Tensor]:
     def step(
         view: tf.Tensor,
         before: tf.Tensor,
@@ -69,5 +69,5 @@ def refinement(
     reach = reach[..., None]
     share = tf.zeros((*reach.shape[:2], 1 if original.ndim == 2 else 3))
     for size in steps:
-        share = _stepper(viewer)(view, before, seen, reach, share, size)
+        share = stepper(viewer)(view, before, seen, reach, share, size)
     return resampled(share.numpy() * reach, (side, side)).reshape(side, side, -1)

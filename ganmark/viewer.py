@@ -16,7 +16,7 @@ from stitchmark.scores import are_probabilities, as_logits, behind_activation
 
 _DEFAULT_SIDE = 224
 # timm evaluates this ResNet-18 on the central 95% of the short side, resized bicubically.
-_CROP = 0.95
+CROP = 0.95
 
 
 class Window(NamedTuple):
@@ -28,7 +28,7 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, shape: tuple[int, ...]) -> "Window":
-        side = max(1, round(_CROP * min(shape[:2])))
+        side = max(1, round(CROP * min(shape[:2])))
         return cls((shape[0] - side) // 2, (shape[1] - side) // 2, side)
 
     @property

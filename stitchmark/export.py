@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from stitchmark import graph_images
 from stitchmark.atomic import PARTIAL_SUFFIX, refuse_existing
-from stitchmark.data.loader import _fit
+from stitchmark.data.loader import fit_batch
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
 
@@ -69,7 +69,7 @@ def _on_files(on_tensors: Signature, spec: tf.TensorSpec, low: float, high: floa
         picture = graph_images.split(graph_images.decode(content))
         levels = (picture.flattened(255) if spec.shape[3:] == [3] else picture.grey(255))[None]
         if spec.shape[1:3].is_fully_defined():
-            levels = tf.round(_fit(levels, tuple(spec.shape[1:3])))
+            levels = tf.round(fit_batch(levels, tuple(spec.shape[1:3])))
         images = low + (levels if spec.shape.rank == 4 else levels[..., 0]) * (high - low) / 255
         images = tf.cast(tf.round(images) if spec.dtype.is_integer else images, spec.dtype)
         return on_tensors(images)["scores"][0]

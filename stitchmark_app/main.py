@@ -43,6 +43,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 
 def dispatch(args: argparse.Namespace) -> int:
+    logging.set_verbosity(logging.WARNING)  # absl would show every library's INFO lines
     try:
         if getattr(args, "tensorflow", True):
             import_tensorflow_quietly()

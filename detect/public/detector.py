@@ -102,5 +102,7 @@ class PublicDetector:
             logits = tf.map_fn(one, image_bytes, fn_output_signature=tf.TensorSpec(()))
             return {"logit": logits, "p_value": self.calibration.p_values(logits)}
 
-        signatures = {"serving_default": serve.get_concrete_function(graph_images.FILES)}
+        signatures = dict.fromkeys(
+            ["serving_default", "detect"], serve.get_concrete_function(graph_images.FILES)
+        )
         return write_versioned(base_dir, lambda folder: save_signatures(folder, signatures), version)

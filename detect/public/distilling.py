@@ -38,7 +38,7 @@ def _distinct(source: Source, leave_out: Iterable[str] = ()) -> Iterator[tuple[s
     """Each image once, with its digest. Thumbnails are left out, as they say nothing about real use."""
     seen = set(leave_out)
     for pixels, *_ in singles(source):
-        digest = hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()[:16]
+        digest = hashlib.sha256(pixels.tobytes()).hexdigest()[:16]
         if digest not in seen and not is_too_small(pixels):
             seen.add(digest)
             yield digest, pixels
@@ -89,11 +89,11 @@ def _measure(detector: PublicDetector, images: Iterable[np.ndarray], secret: Sec
     rows, stranger = [], Secret.create()
     for pixels in images:
         with suppress(InputError):  # too noisy to hold a mark
-            marked = ganmark.mark(pixels, secret)
+            marked = np.asarray(ganmark.mark(pixels, secret))
             copies = {f"marked, {name}": edits.COMMON[name](marked) for name in CARD_EDITS}
             copies |= {
                 "unmarked": pixels,
-                "another secret's mark": ganmark.mark(pixels, stranger, refine=False),
+                "another secret's mark": np.asarray(ganmark.mark(pixels, stranger, refine=False)),
             }
             rows.append({name: detector.find(copy).found for name, copy in copies.items()})
     found = (

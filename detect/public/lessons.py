@@ -67,7 +67,7 @@ class Lessons:
                     yield padded[:, start : start + SHAPE[1]], target
 
     def _from_one_host(self) -> Iterator[tuple[np.ndarray, float]]:
-        rng, host = self.rng, self.hosts[self.rng.integers(len(self.hosts))]
+        rng, host = self.rng, self.hosts[int(self.rng.integers(len(self.hosts)))]
         factor = rng.uniform(1.05, 1.7) * grid.SIDE / math.sqrt(host.size)
         host = edits.stretch(host, factor * rng.uniform(0.85, 1.15), factor)
         yield self._lesson(host, marked=False)

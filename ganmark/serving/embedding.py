@@ -4,10 +4,10 @@ import tensorflow as tf
 
 from ganmark import embedding, visibility
 from ganmark.generator import Generator
-from ganmark.refinement import STEPS, _stepper
+from ganmark.refinement import STEPS, stepper
 from ganmark.serving import planes
 from ganmark.serving.keyed import GraphKey, Signs, chips_of
-from ganmark.viewer import _CROP, Viewer
+from ganmark.viewer import CROP, Viewer
 from stitchmark.graph_images import Picture
 
 
@@ -64,7 +64,7 @@ def _refinement(
     picture: Picture, marked: Picture, limit: tf.Tensor, budget: float, viewer: Viewer
 ) -> tf.Tensor:
     size = tf.shape(picture.alpha)[:2]
-    across = tf.cast(tf.round(_CROP * tf.cast(tf.reduce_min(size), tf.float64)), tf.int32)
+    across = tf.cast(tf.round(CROP * tf.cast(tf.reduce_min(size), tf.float64)), tf.int32)
     corner, side = (size - across) // 2, tf.minimum(across, viewer.side)
 
     def shrunk(values: tf.Tensor, width: tf.Tensor | int) -> tf.Tensor:
@@ -92,6 +92,6 @@ def _refinement(
     now, before = view(marked), tf.nn.softmax(viewer.logits(view(picture)))
     share = tf.zeros((side, side, tf.shape(picture.colours)[2]))
     for length in STEPS:
-        share = _stepper(viewer)(now, before, seen, reach, share, length)
+        share = stepper(viewer)(now, before, seen, reach, share, length)
     change = planes.resampled(tf.ensure_shape(share * reach, (None, None, None)), tf.stack([across, across]))
     return tf.pad(change, [*((corner[axis], size[axis] - across - corner[axis]) for axis in (0, 1)), (0, 0)])

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from stitchmark.atomic import write_file
 from stitchmark.data import Single
 from stitchmark.errors import InputError
@@ -35,7 +33,7 @@ class Licence:
         key, digest = require_secret(secret).current, hashlib.sha256()
         for pixels, label, _ in examples:
             digest.update(repr((pixels.shape, label)).encode())
-            digest.update(np.ascontiguousarray(pixels))
+            digest.update(pixels.tobytes())
         return cls(SecretKey(key.derive(f"shield/1/{digest.hexdigest()}")))
 
     @property

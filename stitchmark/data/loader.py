@@ -52,7 +52,7 @@ def open_source(
     # One at a time, since images of different sizes can only be batched once they are fitted.
     singles = plain_batches(source, 1)
     if image_size is not None:
-        singles = singles.map(lambda x, y: (_fit(x, image_size), y))
+        singles = singles.map(lambda x, y: (fit_batch(x, image_size), y))
     if order is not None:
         singles = singles.shuffle(SHUFFLE_BUFFER, seed=int(order.integers(2**31)))
     return singles.map(lambda x, y: (x[0], y[0])).batch(batch_size)
@@ -68,7 +68,7 @@ def with_channels(images: tf.Tensor) -> tf.Tensor:
     return images[..., None] if len(images.shape) == 3 else images
 
 
-def _fit(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+def fit_batch(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
     """Centre-crop to the shape of `size` and scale to it, keeping the type."""
     images = with_channels(images)
     if tuple(images.shape[1:3]) == size:
@@ -123,7 +123,7 @@ def load(
     white = full_scale(batches)
 
     def scaled(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        images = with_channels(images if size is None else _fit(images, size))
+        images = with_channels(images if size is None else fit_batch(images, size))
         return tf.clip_by_value(tf.cast(images, tf.float32) / white, 0.0, 1.0), labels
 
     return batches.map(scaled).prefetch(2)
