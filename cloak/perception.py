@@ -28,7 +28,7 @@ def plain(image: np.ndarray) -> np.ndarray:
     """H×W: true for each pixel of a 3×3 patch of one colour. Unlike low contrast, it reaches up to a line."""
     patch = np.ones((3, 3), np.uint8)
     middles = ~cv2.morphologyEx(image, cv2.MORPH_GRADIENT, patch).any(2)
-    return cv2.dilate(middles.astype(np.uint8), patch).astype(bool)
+    return cv2.dilate(np.asarray(middles, np.uint8), patch).astype(bool)
 
 
 def cover(image: np.ndarray) -> np.ndarray:
