@@ -13,7 +13,7 @@ import numpy as np
 from stitchmark.secret import SecretKey
 
 # (down, across), in half cycles per 8 cells.
-_BRIGHT = np.array([(0, 3), (3, 0), (2, 2), (1, 4), (4, 1), (3, 2), (0, 6), (6, 0), (5, 5)])
+_BRIGHT = np.array([(0, 3), (3, 0), (2, 2), (0, 4), (4, 0), (1, 3), (3, 1), (2, 3), (3, 2)])
 _BLUE = np.array([(7, 0), (0, 7), (7, 7), (5, 0), (0, 5), (7, 4), (4, 7), (6, 2), (2, 6)])
 _TILE = 16
 # Trainers shrink large images, so the pattern grows with them: at most this many cells on the short side.

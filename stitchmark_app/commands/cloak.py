@@ -3,12 +3,9 @@
 import argparse
 import contextlib
 import io
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from tqdm import tqdm
 
 from cloak.settings import EFFORTS, Settings
 from stitchmark.errors import InputError
@@ -101,18 +98,6 @@ def target_style(args: argparse.Namespace) -> "Style":
     if args.style is None:
         tell(f"Target style: {chosen.name}. For another output folder, keep it with --style {chosen.name}.")
     return chosen
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[float, str], None]]:
-    shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
-    with tqdm(total=1, bar_format=shape, file=sys.stderr, smoothing=0, leave=False, disable=None) as bar:
-
-        def show(share: float, stage: str) -> None:
-            bar.n = share
-            bar.set_description_str(stage)
-
-        yield show
 
 
 def describe(fields: Mapping[str, Any]) -> str:
