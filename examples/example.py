@@ -56,7 +56,9 @@ def run():
     print("Training our classifier")
     ours = small.train(small.convnet(shape, classes), augmented(train), EPOCHS.value, verbose="auto")
     print("Training somebody else's, on the same data")
-    theirs = small.train(small.residual_net(shape, classes), train, 1, verbose="auto")
+    # A model near chance gets no verdict, so small data needs more than one epoch.
+    briefly = max(1, 150 // len(train))
+    theirs = small.train(small.residual_net(shape, classes), train, briefly, verbose="auto")
 
     # A picture gives a key away, so this one is drawn only to be looked at.
     write_file(out / "throwaway-key.png", adversary_sheet(*frontier.gen_adversaries(ours, 40, train, 0.05)))

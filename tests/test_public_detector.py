@@ -109,7 +109,8 @@ print(json.dumps({name: value.numpy().tolist() for name, value in answer.items()
     served = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
     ours = [detector.find(Image.open(tmp_path / name)) for name in files]
     assert served["logit"] == pytest.approx([finding.logit for finding in ours], rel=1e-4, abs=1e-4)
-    assert served["p_value"] == [finding.p_value for finding in ours] and len(set(served["logit"])) == 3
+    assert served["p_value"] == pytest.approx([finding.p_value for finding in ours], rel=1e-12)
+    assert len(set(served["logit"])) == 3
 
 
 def test_unusable_data_is_refused_before_training():
