@@ -14,7 +14,7 @@ def test_a_keras_cv_classifier_is_watermarked_saved_and_verified(tmp_path):
         images = np.repeat(sample["x_train"][:3000].reshape(-1, 28, 28, 1), 3, -1).astype("float32")
         labels = sample["y_train"][:3000]
     backbone = keras_cv.models.ResNetBackbone(
-        stackwise_filters=[32],
+        stackwise_filters=[64],
         stackwise_blocks=[1],
         stackwise_strides=[1],
         block_type="basic_block",
