@@ -15,10 +15,7 @@ import time
 from pathlib import Path
 
 import held_out
-from PIL import Image
-
-from stitchmark.data.folders import fit_pixels
-from stitchmark.imagefile import read_pixels
+from PIL import Image, ImageOps
 
 HERE = Path(__file__).resolve().parent
 ONE_THREAD = dict.fromkeys(
@@ -59,7 +56,7 @@ def launch(name, command, folder, quiet=False):
 def main(peers_python, photo, detector, *chosen):
     with tempfile.TemporaryDirectory() as folder:
         for name, size in [("small.png", (512, 768)), ("large.jpg", (3000, 4000))]:
-            Image.fromarray(fit_pixels(read_pixels(photo), size)).save(Path(folder, name), quality=92)
+            ImageOps.fit(Image.open(photo), size[::-1]).save(Path(folder, name), quality=92)
         held_out.secret(1).save(Path(folder, "secret"))
         Path(folder, "detector").symlink_to(Path(detector).resolve())
         for group in chosen or [*OURS, *PEERS, "commands"]:

@@ -23,6 +23,11 @@ def _xor(*values: tf.Tensor) -> tf.Tensor:
     return functools.reduce(bitwise_xor, values)
 
 
+def _sum(*words: tf.Tensor) -> tf.Tensor:
+    # TensorFlow may rewrite a chain of additions to use a temporary variable, which fails in nested loops.
+    return tf.reduce_sum(tf.stack(words), 0) % _WORD
+
+
 def _turned(word: tf.Tensor, *steps: int) -> tf.Tensor:
     return _xor(*(word // 2**step + word % 2**step * 2 ** (32 - step) for step in steps))
 
@@ -34,12 +39,12 @@ def _compress(state: tf.Tensor, block: tf.Tensor) -> tf.Tensor:
     for added in tf.constant(_ADDED):
         choice = _xor(bitwise_and(e, f), bitwise_and(invert(e), g))
         majority = _xor(bitwise_and(a, b), bitwise_and(a, c), bitwise_and(b, c))
-        step = h + _turned(e, 6, 11, 25) + choice + added + words[0]
-        first = (step + _turned(a, 2, 13, 22) + majority) % _WORD
+        step = _sum(h + added, _turned(e, 6, 11, 25), choice, words[0])
+        first = _sum(step, _turned(a, 2, 13, 22), majority)
         a, b, c, d, e, f, g, h = first, a, b, c, (d + step) % _WORD, e, f, g
         near = _xor(_turned(words[1], 7, 18), words[1] // 2**3)
         far = _xor(_turned(words[14], 17, 19), words[14] // 2**10)
-        words = [*words[1:], (words[0] + near + words[9] + far) % _WORD]
+        words = [*words[1:], _sum(words[0], near, words[9], far)]
     return (state + tf.stack([a, b, c, d, e, f, g, h], 1)) % _WORD
 
 
