@@ -2,6 +2,7 @@ import hashlib
 import hmac
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -79,8 +80,14 @@ def served(tmp_path_factory):
     for name, (content, *_) in requests.items():
         (folder / name).write_bytes(content)
     messages = json.dumps({name: request[1] for name, request in requests.items()})
+    # TensorFlow rewrites and schedules the graph differently there.
+    one_thread = os.environ | {"TF_NUM_INTEROP_THREADS": "1"}
     run = subprocess.run(
-        [sys.executable, "-c", WITHOUT_US, messages], cwd=folder, capture_output=True, text=True
+        [sys.executable, "-c", WITHOUT_US, messages],
+        cwd=folder,
+        env=one_thread,
+        capture_output=True,
+        text=True,
     )
     assert run.returncode == 0, run.stderr
     return folder
