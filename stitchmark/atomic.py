@@ -13,6 +13,11 @@ from stitchmark.errors import InputError
 PARTIAL_SUFFIX = ".stitchmark-partial"
 
 
+def partial_in(folder: Path) -> Path:
+    """A fresh, hidden name for something that is still being written."""
+    return folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
+
+
 def refuse_existing(*paths: str | os.PathLike[str]) -> None:
     """Fail before long work whose result could not be saved."""
     for path in paths:
@@ -40,7 +45,7 @@ def new_file(
     """As `write_file`, for content that is too large to hold: yields the file to write to."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    partial = partial_in(path.parent)
     mode = 0o600 if private else 0o666
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -60,7 +65,7 @@ def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a folder to fill, which takes the name `path` only once it is whole."""
     path = Path(path)
     refuse_existing(path)
-    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    partial = partial_in(path.parent)
     partial.mkdir(parents=True)
     try:
         yield partial

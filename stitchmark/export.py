@@ -2,7 +2,6 @@
 
 import math
 import os
-import secrets
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from stitchmark import graph_images
-from stitchmark.atomic import PARTIAL_SUFFIX, refuse_existing
+from stitchmark.atomic import partial_in, refuse_existing
 from stitchmark.data.loader import fit_batch
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
@@ -128,7 +127,7 @@ def write_versioned(
     if version is not None and (type(version) is not int or version < 0):
         raise InputError(f"version must be an integer of at least 0. Received: {version!r}.")
     # A server that watches base_dir ignores names that are not numbers.
-    partial = base_dir / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
+    partial = partial_in(base_dir)
     try:
         partial.mkdir(0o700 if private else 0o777, parents=True)
     except OSError as error:

@@ -25,7 +25,11 @@ class Calibration:
     def of(cls, logits: np.ndarray) -> "Calibration":
         if logits.ndim != 1 or not np.isfinite(logits).all():
             raise InputError("A calibration is a list of finite logits, but this one is damaged.")
-        require_enough(len(logits))
+        if not MIN_IMAGES <= len(logits) <= MAX_IMAGES:
+            raise InputError(
+                f"A calibration takes {MIN_IMAGES} to {MAX_IMAGES:,} distinct images that the detector was "
+                f"not trained on, but there are {len(logits):,}."
+            )
         return cls(np.sort(logits.astype(np.float32)))
 
     def __len__(self) -> int:
@@ -69,11 +73,3 @@ class Calibration:
         """(1 + calibration logits at or above each) / (n + 1), in float64."""
         above = len(self) - tf.searchsorted(self._tensor, logits, "left")
         return tf.cast(1 + above, tf.float64) / (len(self) + 1)
-
-
-def require_enough(images: int) -> None:
-    if not MIN_IMAGES <= images <= MAX_IMAGES:
-        raise InputError(
-            f"A calibration takes {MIN_IMAGES} to {MAX_IMAGES:,} distinct images that the detector was not "
-            f"trained on, but there are {images:,}."
-        )

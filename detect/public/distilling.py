@@ -13,7 +13,7 @@ from tqdm import tqdm
 import ganmark
 from detect.finding import is_too_small
 from detect.public import stored
-from detect.public.calibration import MIN_IMAGES, Calibration, require_enough
+from detect.public.calibration import MIN_IMAGES, Calibration
 from detect.public.detector import PublicDetector, Scorer
 from detect.public.lessons import Lessons, throwaway_mark
 from detect.public.student import Schooling, train_student
@@ -81,7 +81,6 @@ def _calibrate(scorer: Scorer, source: Source, leave_out: Iterable[str], verbose
             _distinct(source, leave_out), "Calibrating", unit=" images", disable=not verbose
         )
     ]
-    require_enough(len(logits))
     return Calibration.of(np.array(logits))
 
 
