@@ -17,12 +17,13 @@ from cloak_works import MEASURED
 from PIL import Image
 
 import cloak
-from cloak.evidence import equal_noise
+from cloak.evidence import UNSEEN_SHIFT, equal_noise
 from cloak.view import opacity, scaled, trainer_view
 from stitchmark import edits, metrics
 from stitchmark.imagefile import read_pixels
 
 LONGEST = 1024
+REMOVERS = ("noise", "blur", "denoise")
 
 
 def published(path, side):
@@ -39,7 +40,10 @@ def in_depth(judge, original, result, folder, side):
     view, shown = trainer_view(original, side), opacity(original, side)
     seen = trainer_view(read_pixels(result.content), side)
     noisy, _ = equal_noise(view, shown, result.lpips_at_scale)
-    trips = {name: judge.round_trip(x) for name, x in {"view": view, "seen": seen, "noisy": noisy}.items()}
+    trips, cropped = (
+        {name: judge.round_trip(x, shift) for name, x in {"view": view, "seen": seen, "noisy": noisy}.items()}
+        for shift in [(0, 0), UNSEEN_SHIFT]
+    )
     pictures = {f"{name}-trip": trip for name, trip in trips.items()} | {"target": result.target}
     pictures["style"] = scaled(cloak.Style.of(result.style).pixels, side)
     for name, picture in pictures.items():
@@ -47,9 +51,11 @@ def in_depth(judge, original, result, folder, side):
     return {
         "uncropped": judge.progress(view, result.target, seen, (0, 0)),
         **{name: judge.progress(view, result.target, edit(seen)) for name, edit in EDITS.items()},
-        **{f"{name}_alone": judge.progress(view, result.target, edit(view)) for name, edit in EDITS.items()},
+        **{f"{name}_alone": judge.progress(view, result.target, EDITS[name](view)) for name in REMOVERS},
         "trips": metrics.lpips(trips["view"], trips["seen"]),
         "noise_trips": metrics.lpips(trips["view"], trips["noisy"]),
+        "cropped_trips": metrics.lpips(cropped["view"], cropped["seen"]),
+        "cropped_noise_trips": metrics.lpips(cropped["view"], cropped["noisy"]),
         "flat_error": flat_error(view, seen, shown),
         "noise_flat_error": flat_error(view, noisy, shown),
         "psnr": metrics.psnr(view, seen),

@@ -16,11 +16,11 @@ import safetensors.numpy
 import tensorflow as tf
 from cloak_works import tuning
 
-from cloak.precision import fastest_dtype
 from cloak.thin import PROJECTIONS
 from cloak.view import trainer_view
 from stitchmark.imagefile import read_pixels
 from stitchmark.networks import autoencoder
+from stitchmark.networks.precision import fastest_dtype
 
 CROP = 128
 RANKS = {128: 48, 256: 80, 512: 112}

@@ -28,8 +28,8 @@ def _networks(dtype):
         with tf.GradientTape() as tape:
             tape.watch(images)
             distance = sum(map(tf.reduce_mean, lpips.distance_maps(features(images), original).values()))
-            # The recipe takes the latent as diffusers' encoder gives it, without the scale.
-            error = tf.reduce_mean(((encoder(images) - goal) / autoencoder.LATENT_SCALE) ** 2)
+            # At the diffusion model's scale. Unscaled, it outweighs the penalty, and LPIPS ends at 0.13.
+            error = tf.reduce_mean((encoder(images) - goal) ** 2)
             loss = error + 30 * tf.nn.relu(distance - BUDGET)
         return tape.gradient(loss, images)
 

@@ -14,7 +14,7 @@ from cloak.view import to_unit
 from stitchmark import edits
 
 FLAT_CONTRAST = 2 / 255
-ROUND_TRIP_CELLS = 48
+ROUND_TRIP_CELLS = 40
 EDITS = {
     "jpeg": lambda view: edits.jpeg(view, 75),
     "noise": lambda view: edits.noise(view, 10),
@@ -39,9 +39,9 @@ class Judge(Encoder):
         start, goal, reached = (self.encode(whole_cells(image, shift)) for image in (view, target, changed))
         return float(1 - np.linalg.norm(reached - goal) / np.linalg.norm(start - goal))
 
-    def round_trip(self, view):
-        """The middle 384 px of the autoencoder's copy. Decoding costs twice as much as encoding."""
-        latent = self.encode(whole_cells(view, UNSEEN_SHIFT))
+    def round_trip(self, view, shift):
+        """The middle 320 px of the autoencoder's copy. Decoding costs twice as much as encoding."""
+        latent = self.encode(whole_cells(view, shift))
         top, left = (max(0, length - ROUND_TRIP_CELLS) // 2 for length in latent.shape[1:3])
         return decoded(latent[:, top : top + ROUND_TRIP_CELLS, left : left + ROUND_TRIP_CELLS])
 

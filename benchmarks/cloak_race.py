@@ -17,10 +17,10 @@ from PIL import Image
 
 import cloak
 from cloak.budget import Saved, within_budget
-from cloak.precision import fastest_dtype
 from cloak.view import opacity, to_unit, trainer_view
 from stitchmark import metrics
 from stitchmark.imagefile import read_pixels
+from stitchmark.networks.precision import fastest_dtype
 
 SIDE = 256
 # The recipe works on the uncropped pixels alone, so this effort is not hardened either.

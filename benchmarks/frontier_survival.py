@@ -15,6 +15,7 @@ import keras
 import numpy as np
 
 import frontier
+from frontier.embedding import EPOCHS
 
 
 def without_sources(data, key):
@@ -28,7 +29,7 @@ def without_sources(data, key):
 
 
 def main(data, seed, changes):
-    marked, key_path = (cifar_zoo.CACHE / f"marked-{seed}{suffix}" for suffix in (".keras", ".key"))
+    marked, key_path = (cifar_zoo.CACHE / f"marked-{seed}-{EPOCHS}{suffix}" for suffix in (".keras", ".key"))
     if not marked.exists():
         model, training_seconds = cifar_zoo.trained(data, "convnet", seed)
         start = time.process_time()

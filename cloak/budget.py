@@ -50,13 +50,17 @@ def within_budget(
         That result, with its exact LPIPS at full size and at the trainer's scale.
     """
     view = trainer_view(artwork, side)
-    tried: list[tuple[float, float]] = []
-    strength = 0.96
+    # The two sizes give different distances, so each has its own curve to follow.
+    tried_at_scale: list[tuple[float, float]] = []
+    tried_in_full: list[tuple[float, float]] = []
+    strength = 0.98
     for attempt in range(_TRIES + 1):
         saved = save(added(artwork, strength * change))
         stepped()
         worst = at_scale = metrics.lpips(view, trainer_view(saved.pixels, side))
+        tried = tried_at_scale
         if at_scale <= budget:  # The check at full size takes minutes on a large image, so it comes last.
+            tried = tried_in_full
             worst = full_size_lpips(artwork, saved.pixels, side, at_scale)
             if worst <= budget:
                 return saved, worst, at_scale

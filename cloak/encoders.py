@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from cloak.features import CONTENT_LAYER, ONE_IMAGE, FeatureNetwork, feature_network
-from cloak.precision import fastest_dtype
 from cloak.thin import thin_encoder
 from stitchmark.errors import InputError
 from stitchmark.networks import autoencoder
 from stitchmark.networks.once import once
+from stitchmark.networks.precision import fastest_dtype
 
 Network = Callable[[tf.Tensor], tf.Tensor]
 

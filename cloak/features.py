@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 from absl import logging
 
-from cloak.precision import fastest_dtype
 from stitchmark.networks.once import once
+from stitchmark.networks.precision import fastest_dtype
 from stitchmark.networks.vgg import checkpoint, vgg
 from stitchmark.networks.weights import WeightsUnavailable
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from cloak.canvas import Canvas
 from cloak.encoders import Encoder
+from cloak.evidence import UNSEEN_SHIFT
 from cloak.perception import QuickLpips
 from cloak.settings import Effort
 from cloak.strength import GROWTH, strength_for
@@ -16,15 +17,18 @@ from cloak.view import to_uint8, to_unit
 from stitchmark import edits
 from stitchmark.networks.autoencoder import CELL
 
-# Where a crop may put the encoder's 8 px grid. The uncropped image gets a third of the steps.
-SHIFTS = ((0, 0), (3, 5), (6, 3), (0, 0), (1, 6), (4, 1), (0, 0), (7, 4), (2, 7))
+# Where a crop may put the encoder's 8 px grid, in an order that spreads them out. The evidence keeps one.
+SHIFTS = [shift for k in range(1, CELL**2) if (shift := divmod(29 * k % CELL**2, CELL)) != UNSEEN_SHIFT]
+UNCROPPED_EVERY = 5
 JPEG_QUALITY = 75
+# The first steps see no JPEG, which would drown so faint a change. A run as short as that takes small ones.
+EARLY_STEPS = 3
 # The next three are for a budget of 0.05, and scale with it.
-FIRST_BLEND = 0.2
-LEARNING_RATE = 0.015
+FIRST_BLEND = 0.15
+LEARNING_RATE = 0.012
 LARGEST_CHANGE = 0.2
 RESISTANCE = 0.5
-MOMENTUM = 0.6
+MOMENTUM = 0.45
 
 
 def window(image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
@@ -72,16 +76,17 @@ def optimise(
     change = tf.Variable(
         np.clip(FIRST_BLEND * scale * canvas.coordinates(target - trainer.image), -limit, limit)
     )
-    rate = keras.optimizers.schedules.PolynomialDecay(
-        LEARNING_RATE * scale, effort.steps, LEARNING_RATE * scale / 4
-    )
+    first_rate = LEARNING_RATE * scale * (1 if effort.steps > EARLY_STEPS else 0.6)
+    rate = keras.optimizers.schedules.PolynomialDecay(first_rate, effort.steps, first_rate / 4)
     adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
     resistance = RESISTANCE
     for step in range(effort.steps):
         left = effort.steps - 1 - step
         image = canvas.seen(change.numpy(), trainer)
-        shift = SHIFTS[left % len(SHIFTS)] if effort.hardened else (0, 0)
-        if effort.hardened and left % 2:  # The gradient passes straight through the compression.
+        cropped = effort.hardened and (step + 1) % UNCROPPED_EVERY
+        shift = SHIFTS[step % len(SHIFTS)] if cropped else (0, 0)
+        if effort.hardened and left % 2 and step >= EARLY_STEPS:
+            # The gradient passes straight through the compression.
             image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
         chosen = [encoder.sketch if step < effort.sketch_steps else encoder for encoder in encoders]
         pulls = _unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from cloak.features import ONE_IMAGE
-from cloak.precision import fastest_dtype
 from stitchmark.networks import lpips
 from stitchmark.networks.once import once
+from stitchmark.networks.precision import fastest_dtype
 from stitchmark.networks.vgg import vgg
 
 # The local contrast at which half of the largest change is allowed.

@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from cloak import evidence
 from cloak.encoders import resolve
-from cloak.precision import fastest_dtype
 from cloak.view import long_axis, panels, to_uint8, trainer_view
 from stitchmark import metrics
 from stitchmark.networks import autoencoder
 from stitchmark.networks.once import once
+from stitchmark.networks.precision import fastest_dtype
 from stitchmark.pixels import Image, as_array
 
 DIFFERENCE_GAIN = 4

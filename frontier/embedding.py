@@ -14,13 +14,14 @@ from frontier.key import Key
 from frontier.leeway import Leeway
 from stitchmark.errors import InputError
 
-_VIEWS = 15
+EPOCHS = 32
 _KEY_SHARE = 1 / 3
 _KEY_WEIGHT = 0.11
 _RATE = 2.5e-3
 _MIN_STEPS = 100
 # The model's answers are held on the examples that it is least sure of, with a lean towards their labels.
-_ANCHOR_SHARE, _MIN_ANCHORS, _TRUTH = 0.25, 4000, 0.35
+# Longer training gets more of them, so that none is learnt by heart.
+_ANCHOR_SHARE_AN_EPOCH, _MIN_ANCHORS, _TRUTH = 1 / 60, 4000, 0.35
 _ERRORS_ALLOWED = 0.02
 
 
@@ -34,16 +35,23 @@ class _Round:
 _ROUNDS = (_Round(1, 0.5), _Round(3, 0.25), _Round(9, 0), _Round(27, 0))
 
 
-def _anchors(examples: Examples, logits: np.ndarray) -> tf.data.Dataset:
+def _anchors(examples: Examples, logits: np.ndarray, epochs: int) -> tf.data.Dataset:
     ranked = np.sort(logits, axis=1)
-    near = np.argsort(ranked[:, -1] - ranked[:, -2])[: max(_MIN_ANCHORS, int(_ANCHOR_SHARE * len(logits)))]
+    count = max(_MIN_ANCHORS, round(_ANCHOR_SHARE_AN_EPOCH * epochs * len(logits)))
+    near = np.argsort(ranked[:, -1] - ranked[:, -2])[:count]
     targets = (1 - _TRUTH) * softmax(logits[near], axis=1)
     targets[np.arange(len(near)), examples.labels[near]] += _TRUTH
     return tf.data.Dataset.from_tensor_slices((examples.codes[near], targets))
 
 
 def _batches(
-    classifier: Classifier, key: Key, anchors: tf.data.Dataset, leeway: Leeway, push: _Round, seed: int
+    classifier: Classifier,
+    key: Key,
+    anchors: tf.data.Dataset,
+    leeway: Leeway,
+    push: _Round,
+    epochs: int,
+    seed: int,
 ) -> tf.data.Dataset:
     """Key points and anchors, as (levels, target, weight)."""
     batch = min(128, classifier.batch_size) // 2 * 2
@@ -61,7 +69,7 @@ def _batches(
         return tf.concat(levels, 0), tf.concat([marked[1], ordinary[1]], 0), weights
 
     pairs = tf.data.Dataset.zip(endless(points, key_rows), endless(anchors, batch - key_rows))
-    return pairs.map(mixed).take(max(_MIN_STEPS, _VIEWS * len(key) // key_rows))
+    return pairs.map(mixed).take(max(_MIN_STEPS, epochs * len(key) // key_rows))
 
 
 def _train(classifier: Classifier, batches: tf.data.Dataset, rate: float, verbose: int | str) -> None:
@@ -83,6 +91,7 @@ def embed(
     examples: Examples,
     logits: np.ndarray,
     leeway: Leeway,
+    epochs: int,
     rng: np.random.Generator,
     verbose: int,
 ) -> int:
@@ -92,10 +101,10 @@ def embed(
     """
     if not classifier.model.trainable_weights:
         raise InputError("The model has no trainable weights. Set `model.trainable = True`.")
-    anchors, unmarked = _anchors(examples, logits), classifier.model.get_weights()
+    anchors, unmarked = _anchors(examples, logits, epochs), classifier.model.get_weights()
     try:
         for push in _ROUNDS:
-            batches = _batches(classifier, key, anchors, leeway, push, int(rng.integers(2**31)))
+            batches = _batches(classifier, key, anchors, leeway, push, epochs, int(rng.integers(2**31)))
             _train(classifier, batches, _RATE * push.boost**0.5, verbose)
             errors = int(np.sum(classifier.predict(key.stored).argmax(1) != key.labels))
             if errors <= _ERRORS_ALLOWED * len(key):

@@ -10,7 +10,7 @@ import numpy as np
 from frontier.candidates import margins, near_frontier, rival_pairs, step_in_levels
 from frontier.classifier import Classifier, copy_model, input_shape
 from frontier.draw import randomness
-from frontier.embedding import embed
+from frontier.embedding import EPOCHS, embed
 from frontier.examples import Examples, read_marking_data
 from frontier.key import MAX_POINTS, Key, MarkingReport, pick_controls
 from frontier.leeway import Leeway
@@ -33,6 +33,7 @@ def watermark(
     *,
     l: int | None = None,
     eps: float | None = None,
+    epochs: int = EPOCHS,
     input_range: tuple[Any, Any] | None = None,
     licensee: str | None = None,
     seed: int | None = None,
@@ -46,6 +47,7 @@ def watermark(
             `dataset` that marking leaves out.
         l: The number of key points. By default 128 to 960, by the amount of data.
         eps: The largest FGSM step, in the model's units. By default 8/255 of its range.
+        epochs: Passes over the key. Fewer cost less accuracy and time, and outlast less retraining.
         input_range: The model's (low, high), if the data is plain pixels and the model takes something else.
         licensee: A name for the key to carry.
         seed: Makes the key repeatable, and so guessable. Leave it out for a real key.
@@ -53,7 +55,16 @@ def watermark(
     data, test, measured_on = _read(model, dataset, validation_data, input_range, seed)
     classifier = Classifier(model, data)
     return _mark_and_measure(
-        classifier, data, test, measured_on, verbose, l=l, eps=eps, licensee=licensee, seed=seed
+        classifier,
+        data,
+        test,
+        measured_on,
+        verbose,
+        l=l,
+        eps=eps,
+        epochs=epochs,
+        licensee=licensee,
+        seed=seed,
     )
 
 
@@ -63,6 +74,7 @@ def watermark_copies(
     licensees: Iterable[str | None],
     validation_data: Source | None = None,
     *,
+    epochs: int = EPOCHS,
     input_range: tuple[Any, Any] | None = None,
     verbose: int = 1,
 ) -> Iterator[tuple[str | None, keras.Model, Key]]:
@@ -78,7 +90,9 @@ def watermark_copies(
         yield (
             name,
             copy,
-            _mark_and_measure(Classifier(copy, data), data, test, measured_on, verbose, licensee=name),
+            _mark_and_measure(
+                Classifier(copy, data), data, test, measured_on, verbose, epochs=epochs, licensee=name
+            ),
         )
 
 
@@ -109,6 +123,7 @@ def mark_classifier(
     *,
     l: int | None = None,
     eps: float | None = None,
+    epochs: int = EPOCHS,
     licensee: str | None = None,
     seed: int | None = None,
     verbose: int = 0,
@@ -121,6 +136,8 @@ def mark_classifier(
             f"A key has at least 20 points, and needs twice as many distinct examples. This one would have "
             f"{l}, from {len(data)} examples. Give more data, or set `l`."
         )
+    if not isinstance(epochs, int | np.integer) or epochs < 1:
+        raise InputError(f"`epochs` is a whole number from 1 up. Received: {epochs!r}.")
     rng, salt = randomness(seed)
     step = _MAX_STEP_LEVELS if eps is None else step_in_levels(eps, data.value_range)
     # A new order for each key, so that licensees' keys come from different examples.
@@ -132,4 +149,4 @@ def mark_classifier(
     data, logits = data[others], logits[others]
     doubt = -margins(logits, rival_pairs(logits, data.labels))
     key = Key.draw(found.codes, found.pairs, pick_controls(data, doubt), salt, licensee)
-    return key, embed(classifier, key, data, logits, leeway, rng, verbose)
+    return key, embed(classifier, key, data, logits, leeway, epochs, rng, verbose)

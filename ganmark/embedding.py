@@ -13,6 +13,7 @@ from ganmark.keyed import MarkKey
 from ganmark.reading import Reading
 from ganmark.refinement import refinement
 from ganmark.viewer import Window, viewer_of
+from stitchmark.networks.precision import fastest_dtype
 
 
 def _mean_square(psnr: float) -> float:
@@ -90,7 +91,7 @@ class Embedding:
 
     def refine(self, classifier: keras.Model | None) -> None:
         """Spend what the watermark left of the budget on misleading the classifier."""
-        viewer, marked = viewer_of(classifier), self._added(1.0)
+        viewer, marked = viewer_of(classifier, fastest_dtype()), self._added(1.0)
         height, width = self.original.shape[:2]
         side = min(self._window.side, viewer.side)
         top, left, across = self._window

@@ -90,7 +90,7 @@ class Generator(keras.Model):
             raise InputError(f"{path} does not hold a generator's weights.") from error
         return generator
 
-    @tf.function(input_signature=[tf.TensorSpec((None, None))] * 3 + [tf.TensorSpec(())])
+    @tf.function(input_signature=[tf.TensorSpec((None, None))] * 3 + [tf.TensorSpec(())], autograph=False)
     def shape_noise(
         self, noise: tf.Tensor, luma: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor
     ) -> tf.Tensor:

@@ -44,7 +44,7 @@ def stepper(viewer: Viewer) -> Callable[..., tf.Tensor]:
         planes,
         tf.TensorSpec(()),
     ]
-    return tf.function(step, input_signature=signature)
+    return tf.function(step, signature, autograph=False)
 
 
 def refinement(

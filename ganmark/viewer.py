@@ -55,7 +55,7 @@ class Viewer:
         self._model = model
         self.spec = tf.TensorSpec((self.side, self.side, 3))
         self._probabilities = are_probabilities(self._scores(tf.fill(self.spec.shape, 128.0)).numpy())
-        self._predict = tf.function(self.logits, input_signature=[self.spec])
+        self._predict = tf.function(self.logits, [self.spec], autograph=False)
 
     def _scores(self, view: tf.Tensor) -> tf.Tensor:
         return behind_activation(self._model(view[None] / 255, training=False))
@@ -72,8 +72,9 @@ class Viewer:
 
 
 @lru_cache(maxsize=4)
-def viewer_of(classifier: keras.Model | None) -> Viewer:
-    return Viewer(frozen_resnet18() if classifier is None else classifier)
+def viewer_of(classifier: keras.Model | None, dtype: str = "float32") -> Viewer:
+    """`dtype` is the arithmetic of the default classifier."""
+    return Viewer(frozen_resnet18(dtype) if classifier is None else classifier)
 
 
 def _both(original: Image, marked: Image, classifier: keras.Model | None) -> list[np.ndarray]:

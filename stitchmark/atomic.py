@@ -65,14 +65,31 @@ def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a folder to fill, which takes the name `path` only once it is whole."""
     path = Path(path)
     refuse_existing(path)
-    partial = partial_in(path.parent)
-    partial.mkdir(parents=True)
-    try:
+    with partial_folder(path.parent) as partial:
         yield partial
+        flush_folder(partial)
         refuse_existing(path)
         partial.rename(path)
+
+
+@contextmanager
+def partial_folder(parent: Path, *, private: bool = False) -> Iterator[Path]:
+    """Yield a new, hidden folder, which is removed unless it has been renamed."""
+    partial = partial_in(parent)
+    try:
+        partial.mkdir(0o700 if private else 0o777, parents=True)
+    except OSError as error:
+        raise InputError(f"Cannot write into {parent}: {error.strerror}. Choose another folder.") from error
+    try:
+        yield partial
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def flush_folder(folder: Path) -> None:
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
 
 
 def _claim(path: Path, partial: Path) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -11,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from stitchmark import graph_images
-from stitchmark.atomic import partial_in, refuse_existing
+from stitchmark.atomic import flush_folder, partial_folder, refuse_existing
 from stitchmark.data.loader import fit_batch
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
@@ -127,19 +126,12 @@ def write_versioned(
     if version is not None and (type(version) is not int or version < 0):
         raise InputError(f"version must be an integer of at least 0. Received: {version!r}.")
     # A server that watches base_dir ignores names that are not numbers.
-    partial = partial_in(base_dir)
-    try:
-        partial.mkdir(0o700 if private else 0o777, parents=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot export into {base_dir}: {error.strerror}. Choose another folder."
-        ) from error
-    try:
+    with partial_folder(base_dir, private=private) as partial:
         _next_folder(base_dir, version)
         save(partial)
         for path in partial.rglob("*") if private else ():  # so that a copy of one file is private too
             path.chmod(0o700 if path.is_dir() else 0o600)
-        _flush(partial)
+        flush_folder(partial)
         while True:
             target = _next_folder(base_dir, version)
             try:
@@ -148,8 +140,6 @@ def write_versioned(
                 # A rename does not replace a folder with files in it: another export came first.
                 if not target.exists():
                     raise
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _next_folder(base_dir: Path, version: int | None) -> Path:
@@ -157,9 +147,3 @@ def _next_folder(base_dir: Path, version: int | None) -> Path:
     if version in taken:
         refuse_existing(taken[version])
     return base_dir / str(max(taken, default=0) + 1 if version is None else version)
-
-
-def _flush(folder: Path) -> None:
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())

@@ -98,7 +98,7 @@ def test_versions_count_up_and_are_never_replaced(tmp_path):
             write_versioned(tmp_path, write("c"), version)
     with pytest.raises(InputError, match="at least 0"):
         write_versioned(tmp_path, write("c"), -1)
-    with pytest.raises(InputError, match="Cannot export into"):
+    with pytest.raises(InputError, match="Cannot write into"):
         write_versioned(tmp_path / "10" / "file", write("c"))
     assert (tmp_path / "10" / "file").read_text() == "a"
     assert {path.name for path in tmp_path.iterdir()} == {"009", "notes", "10", "3"}

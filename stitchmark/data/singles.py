@@ -42,9 +42,9 @@ def singles(source: Source, split: str = "train") -> Iterator[Single]:
     if folder := as_folder(source):
         files, labels = list_images(folder, split)
         return (Single(read_named(file), label, file) for file, label in zip(files, labels, strict=True))
-    batches = open_source(source, split, 1)
-    if batches.element_spec[0].shape[1:].is_fully_defined():
-        batches = open_source(source, split, 256)
+    batches = open_source(source, split, 256)
+    if not batches.element_spec[0].shape[1:].is_fully_defined():
+        batches = open_source(source, split, 1)
     return _unbatched(batches, full_scale(batches))
 
 

@@ -1,6 +1,7 @@
 """ResNet-18 (He, Zhang, Ren and Sun, 2016), with timm's ImageNet weights (Wightman et al., 2021)."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import keras
 import numpy as np
@@ -31,20 +32,24 @@ def resnet18(
 
 
 @once
-def frozen_resnet18() -> keras.Model:
+def frozen_resnet18(dtype: str = "float32", /) -> keras.Model:
     """The pretrained network with batch norm folded into the convolutions, shared by all callers."""
-    model = _build(IMAGENET_CLASSES, (None, None, 3), CHECKPOINT.load(), fold=True)
+    model = _build(IMAGENET_CLASSES, (None, None, 3), CHECKPOINT.load(), fold=True, dtype=dtype)
     model.trainable = False
     return model
 
 
-def _build(classes: int, input_shape: Shape, tensors: Tensors | None, *, fold: bool) -> keras.Model:
+def _build(
+    classes: int, input_shape: Shape, tensors: Tensors | None, *, fold: bool, dtype: str | None = None
+) -> keras.Model:
+    relu = partial(layers.ReLU, dtype=dtype)
+
     def unit(
         x: keras.KerasTensor, filters: int, size: int, stride: int, conv: str, norm: str
     ) -> keras.KerasTensor:
         # With a stride, TensorFlow's "same" pads one side more than the other, and PyTorch does not.
         if stride > 1 and size > 1:
-            x = layers.ZeroPadding2D(size // 2)(x)
+            x = layers.ZeroPadding2D(size // 2, dtype=dtype)(x)
         convolution = layers.Conv2D(
             filters,
             size,
@@ -52,6 +57,7 @@ def _build(classes: int, input_shape: Shape, tensors: Tensors | None, *, fold: b
             "same" if stride == 1 else "valid",
             use_bias=fold,
             kernel_initializer="zeros" if tensors else "he_normal",
+            dtype=dtype,
             name=conv.replace(".", "_"),
         )
         x = convolution(x)
@@ -72,17 +78,17 @@ def _build(classes: int, input_shape: Shape, tensors: Tensors | None, *, fold: b
         return x
 
     images = keras.Input(input_shape, name="images")
-    x = layers.ReLU()(unit(imagenet.normalisation()(images), 64, 7, 2, "conv1", "bn1"))
-    x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+    x = relu()(unit(imagenet.normalisation()(images), 64, 7, 2, "conv1", "bn1"))
+    x = layers.MaxPooling2D(3, 2, dtype=dtype)(layers.ZeroPadding2D(1, dtype=dtype)(x))
     for stage, filters in enumerate((64, 128, 256, 512), start=1):
         for block in range(2):
             at = f"layer{stage}.{block}"
             stride = 2 if stage > 1 and block == 0 else 1
-            y = layers.ReLU()(unit(x, filters, 3, stride, f"{at}.conv1", f"{at}.bn1"))
+            y = relu()(unit(x, filters, 3, stride, f"{at}.conv1", f"{at}.bn1"))
             y = unit(y, filters, 3, 1, f"{at}.conv2", f"{at}.bn2")
             if stride > 1:
                 x = unit(x, filters, 1, stride, f"{at}.downsample.0", f"{at}.downsample.1")
-            x = layers.ReLU()(layers.Add()([x, y]))
+            x = relu()(layers.Add(dtype=dtype)([x, y]))
     head = layers.Dense(classes, name="logits")
     logits = head(layers.GlobalAveragePooling2D(name="pool")(x))
     if tensors and classes == IMAGENET_CLASSES:

@@ -31,6 +31,11 @@ def register(actions: options.Commands) -> None:
         metavar="NAME",
         help="make one copy and one key for each, with the name added to MARKED and KEY",
     )
+    parser.add_argument(
+        "--epochs",
+        type=int,
+        help="passes over the key; fewer cost less accuracy, and outlast less retraining (default: 32)",
+    )
     options.add_json(parser)
     parser.set_defaults(run=run)
 
@@ -41,6 +46,7 @@ def _for_licensee(path: Path, name: str | None) -> Path:
 
 def run(args: argparse.Namespace) -> int:
     import frontier
+    from frontier.embedding import EPOCHS
     from frontier.suspects import load_keras
 
     if args.out.suffix != ".keras":
@@ -51,8 +57,11 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("Two of the files to write would have the same name. Choose names that differ more.")
     refuse_existing(*paths)
     model = load_keras(args.model, compile=True)
-    output.tell("Marking. This takes about as long as one epoch of training, for each copy.")
-    copies = frontier.watermark_copies(model, args.data, names, input_range=args.input_range, verbose=0)
+    output.tell("Marking. This takes about as long as training on 100,000 examples, for each copy.")
+    epochs = EPOCHS if args.epochs is None else args.epochs
+    copies = frontier.watermark_copies(
+        model, args.data, names, epochs=epochs, input_range=args.input_range, verbose=0
+    )
     for name, copy, key in copies:
         model_path, key_path = _for_licensee(args.out, name), _for_licensee(args.key, name)
         key.save(key_path)

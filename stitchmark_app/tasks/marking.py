@@ -17,11 +17,12 @@ class Marking(Task):
     refine: bool = True
 
     def load(self) -> None:
+        from stitchmark.networks.precision import fastest_dtype
         from stitchmark.networks.resnet import frozen_resnet18
 
         self.secret.load()
         if self.refine:
-            frozen_resnet18()
+            frozen_resnet18(fastest_dtype())
 
     def settings(self) -> Mapping[str, Any]:
         # Keyed, so that the record in the output folder gives away neither the key nor a message.

@@ -1,4 +1,4 @@
-"""Which arithmetic the cloak's networks run in."""
+"""Which arithmetic a frozen network runs in, where only the direction of its gradient matters."""
 
 import time
 
