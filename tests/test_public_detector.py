@@ -152,3 +152,25 @@ def test_a_damaged_detector_is_refused(name, tmp_path):
         (folder / name).write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             stored.read(folder)
+
+
+@pytest.fixture(scope="module")
+def small_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fuzzed")
+    arrays = {"calibration": np.arange(30, dtype=np.float32)}
+    stored.write(folder, stored.Facts(key="0" * 16, trained_on=("a" * 16,)), arrays)
+    return folder, {path: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+@given(st.data())
+def test_any_damage_to_a_detector_is_refused_or_leaves_its_numbers(small_folder, data):
+    folder, files = small_folder
+    victim = data.draw(st.sampled_from(list(files)))
+    start, junk = data.draw(st.integers(0, len(files[victim]))), data.draw(st.binary(min_size=1, max_size=9))
+    for path, whole in files.items():
+        path.write_bytes(whole[:start] + junk + whole[start + len(junk) :] if path == victim else whole)
+    try:
+        _, arrays = stored.read(folder)
+    except InputError:
+        return
+    assert all(np.array_equal(array, np.arange(30)) for array in arrays.values())

@@ -72,9 +72,10 @@ def _share_out(source: Source, secret: Secret) -> tuple[dict[str, np.ndarray], d
     return hosts, measured
 
 
-def _calibrate(scorer: Scorer, source: Source, leave_out: Iterable[str], verbose: int | str) -> Calibration:
+def _calibrate(
+    scorer: Scorer, source: Source, leave_out: Iterable[str], rng: np.random.Generator, verbose: int | str
+) -> Calibration:
     """An image counts with or without a stranger's mark, whichever scores higher, to cover both."""
-    rng = np.random.default_rng()
     logits = [
         max(scorer(pixels), scorer(throwaway_mark(pixels, rng).pixels()))
         for _, pixels in tqdm(
@@ -128,9 +129,10 @@ def distil(
         # Another key, schedule or set of images must not resume this run.
         run = hashlib.sha256(repr((key.fingerprint, schooling, list(hosts))).encode()).hexdigest()[:16]
         checkpoint_dir = Path(checkpoint_dir, run)
-    lessons = Lessons(list(hosts.values()), key, schooling.distil, np.random.default_rng(seed))
+    teaching, calibrating = np.random.default_rng(seed).spawn(2)
+    lessons = Lessons(list(hosts.values()), key, schooling.distil, teaching)
     scorer = Scorer(stored.weight_arrays(train_student(lessons, schooling, checkpoint_dir, verbose)))
-    calibration = _calibrate(scorer, source, [*hosts, *measured], verbose)
+    calibration = _calibrate(scorer, source, [*hosts, *measured], calibrating, verbose)
     detector = PublicDetector(
         scorer, calibration, stored.Facts(key=key.fingerprint, trained_on=tuple(sorted(hosts)))
     )
@@ -139,5 +141,7 @@ def distil(
 
 def recalibrate(detector: PublicDetector, source: Source, *, verbose: int | str = "auto") -> PublicDetector:
     """The same detector with p-values from your own unmarked images, which are streamed. Needs no secret."""
-    calibration = _calibrate(detector.scorer, source, detector.facts.trained_on, verbose)
+    calibration = _calibrate(
+        detector.scorer, source, detector.facts.trained_on, np.random.default_rng(), verbose
+    )
     return PublicDetector(detector.scorer, calibration, detector.facts)

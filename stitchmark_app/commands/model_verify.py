@@ -1,14 +1,13 @@
 """`stitchmark model verify`"""
 
 import argparse
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from stitchmark.atomic import refuse_existing
-from stitchmark.errors import InputError
 from stitchmark_app import options, output
+from stitchmark_app.label_map import read_label_map
 
 
 def register(actions: options.Commands) -> None:
@@ -38,12 +37,7 @@ def register(actions: options.Commands) -> None:
 
 
 def _label_map(choice: str | None) -> Any:
-    if choice in (None, "auto"):
-        return choice
-    try:
-        return json.loads(Path(str(choice)).read_bytes())
-    except ValueError as error:
-        raise InputError(f'{choice} must be JSON such as {{"cat": 3, "dog": 5}}: {error}') from error
+    return choice if choice is None or choice == "auto" else read_label_map(Path(choice))
 
 
 def describe(verdict: Mapping[str, Any]) -> str:
