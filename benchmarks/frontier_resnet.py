@@ -1,6 +1,6 @@
 """Peak memory of `watermark` on ImageNet ResNet-18 at 224 px.
 
-python benchmarks/frontier_resnet.py FOLDER   # images whose names start with their class index
+python benchmarks/frontier_resnet.py FOLDER [POINTS]   # images whose names start with their class index
 """
 
 import re
@@ -21,7 +21,7 @@ images = np.concatenate([batch for batch, _ in stitchmark.load(folder, image_siz
 labels = np.array([int(re.match(r"\d+", path.name)[0]) for path in list_images(folder, "train")[0]])
 model = resnet18(input_shape=(224, 224, 3))
 start = time.process_time()
-key = frontier.watermark(model, (images, labels), verbose=0)
+key = frontier.watermark(model, (images, labels), l=int(sys.argv[2]) if sys.argv[2:] else None, verbose=2)
 print(key.report, f"{time.process_time() - start:.0f} processor seconds")
 print(f"p = {frontier.verify(model, key)['p_value']:.1e} on {len(key)} points")
 print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB")

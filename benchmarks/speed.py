@@ -30,6 +30,7 @@ ONE_THREAD = dict.fromkeys(
 )
 OURS = ["mark", "find", "public", "huge", "networks", "classifier", "served"]
 PEERS = ["invisible_watermark", "blind_watermark", "pytorch"]
+IMPORT_ALONE = "from stitchmark_app import startup; startup.import_tensorflow_quietly(); import keras"
 COMMANDS = [
     "--help",
     "keygen new.secret",
@@ -43,13 +44,15 @@ COMMANDS = [
 
 def launch(name, command, folder, quiet=False):
     start, output = time.perf_counter(), subprocess.DEVNULL if quiet else None
-    process = subprocess.Popen(
-        command, cwd=folder, env=os.environ | ONE_THREAD, stdout=output, stderr=subprocess.DEVNULL
-    )
+    # Without cached bytecode, which any install has after its first run, every import is twice as slow.
+    environment = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     failed = f", exit code {os.waitstatus_to_exitcode(status)}" if status else ""
     print(
-        f"[{name}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 2**20:.2f} GB{failed}]", flush=True
+        f"[{name}: {time.perf_counter() - start:.2f} s, {usage.ru_utime + usage.ru_stime:.2f} of processor, "
+        f"{usage.ru_maxrss / 2**20:.2f} GB{failed}]",
+        flush=True,
     )
 
 
@@ -65,7 +68,7 @@ def main(peers_python, photo, detector, *chosen):
             elif group in PEERS:
                 launch(group, [Path(peers_python).absolute(), HERE / "speed_peers.py", group], folder)
             else:
-                launch("import tensorflow", [sys.executable, "-c", "import tensorflow, keras"], folder)
+                launch("import tensorflow", [sys.executable, "-c", IMPORT_ALONE], folder)
                 for line in COMMANDS:
                     launch(
                         line, [sys.executable, "-m", "stitchmark_app.main", *line.split()], folder, quiet=True

@@ -47,10 +47,13 @@ def networks():
 
     from cloak.encoders import resolve
     from stitchmark.fgsm import fgsm_step
+    from stitchmark.networks.precision import fastest_dtype
     from stitchmark.networks.resnet import frozen_resnet18
 
-    crop, model = SMALL[:256, :256], frozen_resnet18()
-    clock("LPIPS, 256 px", partial(ganmark.lpips, crop, edits.jpeg(crop, 50)))
+    crop, model = SMALL[:256, :256], frozen_resnet18(fastest_dtype())
+    matrix = np.ones((2048, 2048), np.float32)
+    clock("the processor's limit: a float32 matrix product of 17.2 GFLOP", lambda: matrix @ matrix)
+    clock("LPIPS, 256 px, 80 GFLOP", partial(ganmark.lpips, crop, edits.jpeg(crop, 50)))
     encoder, unit = resolve("sd"), crop / np.float32(255)
     wanted = 0 * encoder.encode(unit)
     clock("encoder's gradient, 256 px", partial(encoder.gradient, unit, wanted))

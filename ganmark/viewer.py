@@ -54,8 +54,8 @@ class Viewer:
         self.side = shape[0] or _DEFAULT_SIDE
         self._model = model
         self.spec = tf.TensorSpec((self.side, self.side, 3))
-        self._probabilities = are_probabilities(self._scores(tf.fill(self.spec.shape, 128.0)).numpy())
-        self._predict = tf.function(self.logits, [self.spec], autograph=False)
+        self._predict = tf.function(self._scores, [self.spec], autograph=False)
+        self._probabilities = are_probabilities(self._predict(tf.fill(self.spec.shape, 128.0)).numpy())
 
     def _scores(self, view: tf.Tensor) -> tf.Tensor:
         return behind_activation(self._model(view[None] / 255, training=False))
@@ -68,7 +68,7 @@ class Viewer:
         return shrink(flatten(pixels[Window.of(pixels.shape).area]), self.side, self.side).astype(np.float32)
 
     def probabilities(self, pixels: np.ndarray) -> np.ndarray:
-        return softmax(self._predict(self.view(pixels)).numpy())
+        return softmax(as_logits(self._predict(self.view(pixels)), self._probabilities)[0].numpy())
 
 
 @lru_cache(maxsize=4)

@@ -1,5 +1,6 @@
 """Start TensorFlow without its chatter."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ def import_tensorflow_quietly() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     sys.stderr.flush()
     terminal = os.dup(2)
+    # The import makes a million objects that live until the end. Searching them for garbage takes seconds.
+    gc.disable()
     try:
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
@@ -19,5 +22,7 @@ def import_tensorflow_quietly() -> None:
             tf.config.list_physical_devices()
             tf.get_logger().setLevel("ERROR")
     finally:
+        gc.freeze()
+        gc.enable()
         os.dup2(terminal, 2)
         os.close(terminal)

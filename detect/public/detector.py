@@ -11,12 +11,12 @@ import tensorflow as tf
 from detect.finding import is_too_small
 from detect.public import stored
 from detect.public.calibration import Calibration
-from detect.public.student import new_student
-from detect.public.view import brightness, view
+from detect.public.view import SHAPE, brightness, view
 from stitchmark import graph_images
 from stitchmark.atomic import new_folder, write_file
 from stitchmark.errors import InputError
 from stitchmark.export import save_signatures, write_versioned
+from stitchmark.networks.resnet import blank_resnet18
 from stitchmark.pixels import Image, as_array
 
 _CALIBRATION = "calibration"
@@ -45,7 +45,7 @@ class Scorer:
     """The student as a function of an image. It is built from stored weights, so it equals the saved one."""
 
     def __init__(self, weights: dict[str, np.ndarray]) -> None:
-        self.student = new_student()
+        self.student = blank_resnet18(1, SHAPE)
         stored.set_weights(self.student, weights)
         self._logit = tf.function(self.logit, [tf.TensorSpec((None, None, None), tf.uint8)], autograph=False)
 

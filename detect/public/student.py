@@ -28,7 +28,7 @@ class Schooling:
     pretrained: bool = True
 
 
-def new_student(pretrained: bool = False) -> keras.Model:
+def new_student(pretrained: bool) -> keras.Model:
     return resnet18(1, pretrained=pretrained, input_shape=SHAPE)
 
 

@@ -31,6 +31,11 @@ def resnet18(
     return _build(classes, input_shape, CHECKPOINT.load() if pretrained else None, fold=False)
 
 
+def blank_resnet18(classes: int, input_shape: Shape) -> keras.Model:
+    """The network with kernels of zeros, which are quicker to make than random ones. Load weights into it."""
+    return _build(classes, input_shape, {}, fold=False)
+
+
 @once
 def frozen_resnet18(dtype: str = "float32", /) -> keras.Model:
     """The pretrained network with batch norm folded into the convolutions, shared by all callers."""
@@ -56,7 +61,7 @@ def _build(
             stride,
             "same" if stride == 1 else "valid",
             use_bias=fold,
-            kernel_initializer="zeros" if tensors else "he_normal",
+            kernel_initializer="he_normal" if tensors is None else "zeros",
             dtype=dtype,
             name=conv.replace(".", "_"),
         )
