@@ -34,7 +34,6 @@ class Meter:
             smoothing=0,
             miniters=0,
             mininterval=0.1 if sys.stderr.isatty() else 10,
-            delay=1,
             leave=False,
         )
 
