@@ -12,17 +12,18 @@ from frontier.classifier import Classifier, Trainable
 from frontier.examples import Examples
 from frontier.key import Key
 from frontier.leeway import Leeway
+from frontier.step_size import safe_rate
 from stitchmark.errors import InputError
 
 EPOCHS = 32
 _KEY_SHARE = 1 / 3
 _KEY_WEIGHT = 0.11
-_RATE = 2.5e-3
 _MIN_STEPS = 100
 # The model's answers are held on the examples that it is least sure of, with a lean towards their labels.
 # Longer training gets more of them, so that none is learnt by heart.
 _ANCHOR_SHARE_AN_EPOCH, _MIN_ANCHORS, _TRUTH = 1 / 60, 4000, 0.35
 _ERRORS_ALLOWED = 0.02
+_CHECKED, _RUINOUS_LOSS = 512, 0.15
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,18 @@ def _train(classifier: Classifier, batches: tf.data.Dataset, rate: float, verbos
             0.0, len(batches) - warmup, warmup_target=rate, warmup_steps=warmup
         )
         trainee = Trainable(classifier, inference_mode=True)
-        # LAMB moves each layer by a share of its own size, so one rate suits every model.
         loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         trainee.compile(keras.optimizers.Lamb(schedule), loss)
     trainee.fit(batches, shuffle=False, verbose=verbose)
+
+
+def _require_accuracy(classifier: Classifier, examples: Examples, unmarked_logits: np.ndarray) -> None:
+    before, after = np.mean(unmarked_logits.argmax(1) == examples.labels), classifier.accuracy(examples)
+    if after < before - _RUINOUS_LOSS:
+        raise InputError(
+            f"Training the key in took the model's accuracy from {before:.0%} to {after:.0%}, so it was left "
+            "unmarked. Make more of its layers trainable, give more data, or ask for a shorter key."
+        )
 
 
 def embed(
@@ -97,15 +106,18 @@ def embed(
 ) -> int:
     """Train until the key holds, and return its errors. `logits` are the unmarked model's for `examples`.
 
-    If the key does not hold, or training is interrupted, the model gets its old weights back.
+    If the key does not hold, or ruins the model, or training is interrupted, the old weights come back.
     """
     if not classifier.model.trainable_weights:
         raise InputError("The model has no trainable weights. Set `model.trainable = True`.")
     anchors, unmarked = _anchors(examples, logits, epochs), classifier.model.get_weights()
+    rate = 0.0
     try:
         for push in _ROUNDS:
             batches = _batches(classifier, key, anchors, leeway, push, epochs, int(rng.integers(2**31)))
-            _train(classifier, batches, _RATE * push.boost**0.5, verbose)
+            rate = rate or safe_rate(classifier, *next(iter(batches))[:2])
+            _train(classifier, batches, rate * push.boost**0.5, verbose)
+            _require_accuracy(classifier, examples[:_CHECKED], logits[:_CHECKED])
             errors = int(np.sum(classifier.predict(key.stored).argmax(1) != key.labels))
             if errors <= _ERRORS_ALLOWED * len(key):
                 return errors

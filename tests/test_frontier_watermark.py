@@ -5,10 +5,15 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from small_models import PIXELS, X, Y, accuracy, build, fit, marked, trained
 
 import frontier
+from frontier.classifier import Classifier
+from frontier.examples import Examples
 from frontier.pictures import audit_chart
+from frontier.step_size import safe_rate
+from frontier.value_range import ValueRange
 from stitchmark import InputError
 
 
@@ -41,6 +46,30 @@ def test_a_key_that_does_not_hold_leaves_the_model_as_it_was():
     model.layers[-1].bias.trainable = True
     weights = model.get_weights()
     with pytest.raises(InputError, match="left unmarked"):
+        frontier.watermark(model, (X, Y), verbose=0)
+    assert all(map(np.array_equal, weights, model.get_weights()))
+
+
+def test_a_touchy_model_gets_smaller_steps_and_measuring_that_changes_nothing():
+    model, rates = trained(), []
+    data = Examples(PIXELS.astype(np.uint8), Y, ValueRange.of(0, 1))
+    levels, weights = tf.constant(data.codes[:64], tf.float32), model.get_weights()
+    # The same answers, from an offset that one layer adds and the next takes away.
+    offsets = [
+        keras.layers.BatchNormalization(beta_initializer=keras.initializers.Constant(3000), epsilon=1e-9),
+        keras.layers.Rescaling(1, -3000),
+    ]
+    touchy = keras.Sequential([keras.Input(X.shape[1:]), *offsets, model])
+    for one in (model, touchy):
+        rates.append(safe_rate(Classifier(one, data), levels, tf.one_hot(Y[:64], model.output_shape[-1])))
+    assert rates[1] < rates[0] / 5 and all(map(np.array_equal, weights, model.get_weights()))
+
+
+def test_marking_that_ruins_the_model_is_undone(monkeypatch):
+    monkeypatch.setattr("frontier.embedding.safe_rate", lambda *_: 0.3)
+    model = trained()
+    weights = model.get_weights()
+    with pytest.raises(InputError, match="accuracy from"):
         frontier.watermark(model, (X, Y), verbose=0)
     assert all(map(np.array_equal, weights, model.get_weights()))
 
