@@ -8,8 +8,10 @@ from frontier.classifier import Classifier
 
 _LARGEST = 2.5e-3
 _PROBE = 1e-4
-# The most that a first step may move the answers: the spread of the change in logits, under the softmax.
-_DRIFT = 0.6
+# Drift is the spread of the change in logits, for each unit of rate. Small networks stay below this one.
+_CALM_DRIFT = 200
+# Above it the rate falls faster than drift grows, since a large model also needs less to learn a key.
+_FALL = 1.4
 
 
 def safe_rate(classifier: Classifier, levels: tf.Tensor, targets: tf.Tensor) -> float:
@@ -31,5 +33,5 @@ def safe_rate(classifier: Classifier, levels: tf.Tensor, targets: tf.Tensor) -> 
         for variable, weight in zip(variables, weights, strict=True):
             variable.assign(weight)
     divergence = rel_entr(*(softmax(np.float64(logits), axis=1) for logits in (before, after))).sum(1).mean()
-    drift = np.sqrt(2 * max(divergence, 1e-18)) / _PROBE
-    return min(_LARGEST, _DRIFT / float(drift))
+    drift = np.sqrt(2 * max(divergence, 0)) / _PROBE
+    return float(_LARGEST / max(1, drift / _CALM_DRIFT) ** _FALL)
