@@ -6,7 +6,7 @@ python examples/imatag_detector.py --data photos/     # at least 35 unmarked pho
 from pathlib import Path
 
 import keras
-from absl import app, flags
+from absl import app, flags, logging
 
 import detect
 import stitchmark
@@ -25,6 +25,7 @@ REPORTED = {"marked, unedited": "51%", "marked, jpeg 50": "30%", "marked, mirror
 def main(_):
     if Path(OUT.value).exists():
         raise app.UsageError(f"{OUT.value} already exists. Choose another --out.")
+    logging.set_verbosity(logging.WARNING)
     keras.utils.set_random_seed(SEED.value)
     schooling = detect.Schooling(epochs=EPOCHS.value)
     detect.distil(SECRET, DATA.value, schooling, seed=SEED.value, verbose=2).save(OUT.value)
