@@ -1,6 +1,6 @@
 """Draw docs/images/cloak.jpg from one work's folder of cloak_effect.py.
 
-python benchmarks/cloak_picture.py OUT/normal-256/art-monet-04
+python benchmarks/cloak_picture.py OUT/normal-512/art-monet-04
 """
 
 import sys
