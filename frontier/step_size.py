@@ -23,11 +23,13 @@ def safe_rate(classifier: Classifier, levels: tf.Tensor, targets: tf.Tensor) -> 
     with tf.GradientTape() as tape:
         before = classifier.logits(levels)
         loss = tf.nn.softmax_cross_entropy_with_logits(targets, before)
-    slopes = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    slopes = tape.gradient(loss, variables)
     weights = [variable.numpy() for variable in variables]
     try:
         for variable, weight, slope in zip(variables, weights, slopes, strict=True):
-            variable.assign(weight - _PROBE * np.sqrt(np.mean(weight**2)) * np.sign(slope))
+            # An unused weight has no gradient, and an embedding has a sparse one.
+            signs = 0 if slope is None else np.sign(tf.convert_to_tensor(slope).numpy())
+            variable.assign(weight - _PROBE * np.sqrt(np.mean(weight**2)) * signs)
         after = classifier.logits(levels)
     finally:
         for variable, weight in zip(variables, weights, strict=True):
