@@ -12,7 +12,7 @@ def import_tensorflow_quietly() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     sys.stderr.flush()
     terminal = os.dup(2)
-    # The import makes a million objects that live until the end. Searching them for garbage takes seconds.
+    # What the import makes lives until the end. Searching it for garbage is wasted time.
     gc.disable()
     try:
         with Path(os.devnull).open("w") as nowhere:
