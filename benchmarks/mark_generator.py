@@ -14,7 +14,7 @@ from ganmark import grid
 from ganmark.embedding import Embedding
 from ganmark.generator import shipped_generator
 from ganmark.keyed import mark_key
-from ganmark.reading import Reading
+from ganmark.reading import Gridded, Reading
 from stitchmark import edits
 
 EDITS = ("none", "jpeg 50", "jpeg 30", "half size", "blur 1.5", "noise 10")
@@ -32,7 +32,8 @@ class HandMade:
 
 def compare(image):
     ours, plain = (
-        Embedding(image, KEY, held_out.MESSAGE, shaper, False) for shaper in (shipped_generator(), HandMade)
+        Embedding(Gridded(image), KEY, held_out.MESSAGE, shaper, False)
+        for shaper in (shipped_generator(), HandMade)
     )
     centre = tuple(slice(side // 2 - 144, side // 2 + 144) for side in image.shape[:2])
 

@@ -14,7 +14,7 @@ import tensorflow as tf
 import detect
 import ganmark
 from ganmark import grid
-from ganmark.reading import residual
+from ganmark.reading import Gridded, residual
 from stitchmark import edits
 from stitchmark.fgsm import fgsm_step
 
@@ -40,7 +40,8 @@ def report(name, images, detector=None):
 
 
 def detail(image):
-    return grid.fold(residual(grid.luma(image, grid.grid_shape(image.shape[:2]))))
+    """On one flat period."""
+    return np.bincount(*grid.fold(residual(Gridded(image).luma)), grid.PERIOD**2).astype(np.float32)
 
 
 def laid_on(image, estimate, decibels):

@@ -79,7 +79,7 @@ class Aligner:
         return Pose(affine[:, :2], affine[:, 2], pose.score)
 
 
-def folded_residual(luma: np.ndarray, pose: Pose) -> np.ndarray:
+def folded_residual(luma: np.ndarray, pose: Pose) -> grid.Chips:
     """Resample the image onto the chips that `pose` gives, and fold its residual onto one period."""
     chip = abs(np.linalg.det(pose.matrix)) ** -0.5
     if chip > 1.2:

@@ -34,7 +34,7 @@ class _Level:
         self.detail = residual(self.luma)
         self.spectrum = Spectrum(self.detail, chips)
 
-    def tries(self, key: MarkKey) -> Iterator[np.ndarray]:
+    def tries(self, key: MarkKey) -> Iterator[grid.Chips]:
         aligner = Aligner(self.detail, key.sync)
         poses = [aligner.place(matrix) for matrix in self.spectrum.guesses(key.sync.cycles, _GUESSES)]
         for pose in sorted(poses, key=lambda pose: -pose.score)[:_POLISHED]:
@@ -48,7 +48,7 @@ class Search:
         self._pixels, self._keys = pixels, keys
         self._shape = pixels.shape[0], pixels.shape[1]
 
-    def __iter__(self) -> Iterator[tuple[MarkKey, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[MarkKey, grid.Chips]]:
         for folded in self._in_place():
             yield from ((key, folded) for key in self._keys)
         levels = [_WHOLE_OR_CROP]
@@ -58,7 +58,7 @@ class Search:
             level = _Level(self._pixels, side, chips)
             yield from ((key, folded) for key in self._keys for folded in level.tries(key))
 
-    def _in_place(self) -> Iterator[np.ndarray]:
+    def _in_place(self) -> Iterator[grid.Chips]:
         """The whole picture at any size, mirrored or turned by quarters. This needs no sync waves."""
         for shape in dict.fromkeys([grid.grid_shape(self._shape), grid.scaled_shape(self._shape)]):
             detail = residual(grid.luma(self._pixels, shape))

@@ -10,7 +10,7 @@ import numpy as np
 from ganmark import grid, layers, visibility
 from ganmark.generator import Generator
 from ganmark.keyed import MarkKey
-from ganmark.reading import Reading
+from ganmark.reading import Gridded, Reading
 from ganmark.refinement import refinement
 from ganmark.viewer import Window, viewer_of
 from stitchmark.networks.precision import fastest_dtype
@@ -52,10 +52,10 @@ def weakening(budget: Any, error: Any) -> Any:
     return 0.995 * (budget / error) ** 0.5
 
 
-def _best_nonce(key: MarkKey, luma: np.ndarray) -> int:
+def _best_nonce(key: MarkKey, picture: Gridded) -> int:
     """The nonce that the picture's own detail matches best, which adds about 4 to the score at no cost."""
-    unmarked = Reading.in_place(key, luma)
-    return unmarked.nonce if unmarked.z > 1 else layers.keyed_nonce(key, luma.tobytes())
+    unmarked = picture.reading(key)
+    return unmarked.nonce if unmarked.z > 1 else layers.keyed_nonce(key, picture.luma.tobytes())
 
 
 class Embedding:
@@ -63,20 +63,20 @@ class Embedding:
 
     def __init__(
         self,
-        original: np.ndarray,
+        picture: Gridded,
         key: MarkKey,
         message: int | None,
         generator: Generator,
         refine: bool,
         limit: Callable[[np.ndarray], np.ndarray] = visibility.limit,
     ) -> None:
-        self.original = original
-        self.luma = grid.luma(original, grid.grid_shape(original.shape[:2]))
+        original = self.original = picture.pixels
+        self.luma = picture.luma
         self._budget = budget_of(refine)
         self._limit = limit(self.luma)
         if original.shape[2:] == (4,):
             self._limit *= grid.resampled(original[..., 3], self.luma.shape) > 0
-        noise = layers.keyed_noise(key, _best_nonce(key, self.luma), message, self.luma.shape)
+        noise = layers.keyed_noise(key, _best_nonce(key, picture), message, self.luma.shape)
 
         def shaped(share: float) -> np.ndarray:
             wanted = np.float32(energy(share, self._budget))

@@ -29,6 +29,11 @@ def _starting_bands(shape: tuple[int, ...], dtype: str | None = None) -> np.ndar
     return np.stack([np.outer(*pair) for pair in pairs], -1).reshape(shape).astype("float32")
 
 
+def _swapped(planes: tf.Tensor) -> tf.Tensor:
+    """Between 1×N×H×W×C and C×N×H×W×1."""
+    return ops.swapaxes(planes, 0, 4)
+
+
 def within_budget(shaped: tf.Tensor, wish: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor) -> tf.Tensor:
     """`shaped` noise at a strength proportional to `wish`, capped by `limit`, with mean square `energy`."""
     power = ops.square(shaped)
@@ -64,15 +69,17 @@ class Generator(keras.Model):
     def call(self, inputs: tuple[tf.Tensor, ...]) -> tf.Tensor:
         noise, luma, limit, energy = inputs
         detail = luma - ops.average_pool(luma, 3, 1, "same")
-        seen = ops.concatenate([luma / 64 - 2, ops.arcsinh(detail), 2 * ops.log(limit + 0.4)], -1)
-        choices = tf.image.resize(self.look(seen), tf.shape(luma)[1:3])
+        # TensorFlow's own arcsinh, and its joins and slices of so few channels, are several times slower.
+        arcsinh = ops.sign(detail) * ops.log(abs(detail) + ops.sqrt(detail * detail + 1))
+        seen = _swapped(ops.stack([luma / 64 - 2, arcsinh, 2 * ops.log(limit + 0.4)]))[0]
+        choices = _swapped(tf.image.resize(self.look(seen), tf.shape(luma)[1:3])[None])
+        choices = ops.exp(2 * ops.tanh(choices))
         # Symmetric filters move nothing, so the signs stay where a reader looks for them.
         bands = self.bands + ops.flip(self.bands, (0, 1))
         bands /= ops.sqrt(ops.sum(ops.square(bands), (0, 1), keepdims=True))
-        blend = ops.exp(2 * ops.tanh(choices[..., 1:]))
-        shaped = ops.sum(ops.conv(noise, bands, padding="same") * blend, -1, keepdims=True)
-        shaped /= ops.sum(blend, -1, keepdims=True)
-        return within_budget(shaped, ops.sqrt(limit) * ops.exp(2 * ops.tanh(choices[..., :1])), limit, energy)
+        filtered, blend = _swapped(ops.conv(noise, bands, padding="same")[None]), choices[1:]
+        shaped = ops.sum(filtered * blend, 0) / ops.sum(blend, 0)
+        return within_budget(shaped, ops.sqrt(limit) * choices[0], limit, energy)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save the weights as an .npz, which `read` loads."""

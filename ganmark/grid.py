@@ -1,6 +1,9 @@
 """The mark lives on a grid of chips that scales with the image. This is part of the stored format."""
 
+import itertools
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +16,13 @@ SIDE = 320
 PERIOD = 512
 
 Shape = tuple[int, int]
+
+
+class Chips(NamedTuple):
+    """The part of one flat period that a picture covers."""
+
+    places: np.ndarray
+    values: np.ndarray
 
 
 def scaled_shape(shape: Shape) -> Shape:
@@ -41,18 +51,24 @@ def luma(pixels: np.ndarray, shape: Shape) -> np.ndarray:
     return resampled(grey.astype(np.float32), shape)
 
 
-def centred(length: int) -> np.ndarray:
-    """Where a grid's rows or columns lie in the repeating pattern. Its centre is the origin."""
-    return (np.arange(length) - length // 2) % PERIOD
+@lru_cache(maxsize=8)
+def places(shape: Shape, origin: Shape | None = None) -> np.ndarray:
+    """Where each chip of a grid lies in one flat period. Chip (0, 0) is at `origin`, by default the centre."""
+    row, column = origin or (shape[0] // 2, shape[1] // 2)
+    return np.add.outer(
+        (np.arange(shape[0]) - row) % PERIOD * PERIOD, (np.arange(shape[1]) - column) % PERIOD
+    )
 
 
 def cut(pattern: np.ndarray, shape: Shape) -> np.ndarray:
-    return pattern[centred(shape[0])][:, centred(shape[1])]
+    return pattern.take(places(shape))
 
 
-def fold(plane: np.ndarray, origin: Shape | None = None) -> np.ndarray:
-    """Sum a plane of chips onto one period. `origin` is the (row, column) of chip (0, 0)."""
-    row, column = origin or (plane.shape[0] // 2, plane.shape[1] // 2)
-    padded = np.pad(plane, [(0, -side % PERIOD) for side in plane.shape])
-    tiles = padded.reshape(len(padded) // PERIOD, PERIOD, -1, PERIOD)
-    return np.roll(tiles.sum((0, 2)), (-row, -column), (0, 1))
+def fold(plane: np.ndarray, origin: Shape | None = None) -> Chips:
+    """Sum a plane onto one period, so that no place has two values."""
+    folded = plane[:PERIOD, :PERIOD].copy()
+    for top, left in list(itertools.product(*(range(0, side, PERIOD) for side in plane.shape)))[1:]:
+        tile = plane[top : top + PERIOD, left : left + PERIOD]
+        folded[: tile.shape[0], : tile.shape[1]] += tile
+    origin = origin or (plane.shape[0] // 2, plane.shape[1] // 2)
+    return Chips(places(folded.shape, origin).ravel(), folded.ravel())

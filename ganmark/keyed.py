@@ -57,8 +57,7 @@ class MarkKey:
 
     def signs(self, purpose: str) -> np.ndarray:
         """One period of independent, fair ±1."""
-        bits = np.unpackbits(np.frombuffer(self.stream(purpose, PERIOD**2 // 8), np.uint8))
-        return (1 - 2 * bits.view(np.int8)).reshape(PERIOD, PERIOD)
+        return _signs(self, purpose)
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -103,6 +102,13 @@ class MarkKey:
     def _frequencies(self, purpose: str) -> Iterator[tuple[int, int]]:
         words = np.frombuffer(self.stream(f"{purpose}/cycles", 2**14), "<u2").reshape(-1, 2).tolist()
         return ((x % 256, y % 512 - 256) for x, y in words)
+
+
+# Writing a mark and reading it back ask for the same four layers.
+@lru_cache(maxsize=8)
+def _signs(key: MarkKey, purpose: str) -> np.ndarray:
+    bits = np.unpackbits(np.frombuffer(key.stream(purpose, PERIOD**2 // 8), np.uint8))
+    return (1 - 2 * bits.view(np.int8)).reshape(PERIOD, PERIOD)
 
 
 @lru_cache(maxsize=16)

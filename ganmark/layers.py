@@ -62,7 +62,7 @@ def keyed_noise(key: MarkKey, nonce: int, message: int | None, shape: Shape) -> 
         halves = zip(half_purposes(nonce), divmod(message, SYMBOLS), strict=True)
         planes += [_symbol(key, purpose, value) for purpose, value in halves]
         planes += [key.signs(check_purpose(nonce, message))]
-    return cut(mixed(planes), shape)
+    return mixed([cut(plane, shape) for plane in planes])
 
 
 def mixed(planes: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """`mark` and `mark_file`. Neither returns until it has read the mark back from its result."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from ganmark.embedding import Embedding
 from ganmark.generator import Generator, shipped_generator
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.layers import SYMBOLS, checked_message
-from ganmark.reading import Reading, log_tail
+from ganmark.reading import Gridded, Reading, log_tail
 from stitchmark import edits
 from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile, read_pixels
@@ -57,19 +56,24 @@ class MarkedFile:
     psnr: float | None
 
 
-def _read(pixels: np.ndarray, key: MarkKey) -> Reading:
-    return Reading.in_place(key, grid.luma(pixels, grid.grid_shape(pixels.shape[:2])))
-
-
-def _existing(pixels: np.ndarray, secret: Secret, message: int | None) -> Reading | None:
+def _markable(pixels: np.ndarray) -> Gridded:
     height, width = pixels.shape[:2]
     if min(height, width) < MIN_SIDE or height * width < MIN_PIXELS:
         raise InputError(f"A {width}×{height} image is {TOO_SMALL}")
-    # A small image may be a shrunken copy, whose mark lies on the grid of the full-size one.
-    shapes = {grid.grid_shape((height, width)), grid.scaled_shape((height, width))}
-    lumas = [grid.luma(pixels, shape) for shape in shapes]
-    for key, luma in itertools.product(require_secret(secret).keys, lumas):
-        reading = Reading.in_place(mark_key(key), luma)
+    return Gridded(pixels)
+
+
+def _readings(picture: Gridded, secret: Secret) -> Iterator[Reading]:
+    full = grid.scaled_shape(picture.pixels.shape[:2])
+    for key in map(mark_key, require_secret(secret).keys):
+        yield picture.reading(key)
+        # A small image may be a shrunken copy, whose mark lies on the grid of the full-size one.
+        if full != picture.luma.shape:
+            yield Reading.in_place(key, grid.luma(picture.pixels, full))
+
+
+def _existing(picture: Gridded, secret: Secret, message: int | None) -> Reading | None:
+    for reading in _readings(picture, secret):
         if log_tail(reading.z, SYMBOLS) < math.log(EARLIER_MARK_CHANCE):
             if reading.message() != message:
                 raise AlreadyMarkedError(reading.message())
@@ -83,7 +87,7 @@ def _readable(reading: Reading, message: int | None) -> bool:
 
 
 def _attempts(
-    pixels: np.ndarray,
+    picture: Gridded,
     key: MarkKey,
     message: int | None,
     refine: bool,
@@ -91,11 +95,11 @@ def _attempts(
     generator: Generator | None,
 ) -> Iterator[tuple[np.ndarray, Reading]]:
     """Marked pixels that read back, weakest first."""
-    embedding = Embedding(pixels, key, message, generator or shipped_generator(), refine)
+    embedding = Embedding(picture, key, message, generator or shipped_generator(), refine)
     if refine:
         embedding.refine(classifier)
     for marked in map(embedding.pixels, STRENGTHS):
-        if _readable(reading := _read(marked, key), message):
+        if _readable(reading := Gridded(marked).reading(key), message):
             yield marked, reading
 
 
@@ -120,10 +124,10 @@ def mark(
         AlreadyMarkedError: The image has this secret's mark with another message. With the same message,
             it is returned unchanged.
     """
-    pixels, message = as_array(image), checked_message(message)
-    if _existing(pixels, secret, message):
-        return like(image, pixels.copy())
-    for marked, _ in _attempts(pixels, mark_key(secret.current), message, refine, classifier, generator):
+    message, picture = checked_message(message), _markable(as_array(image))
+    if _existing(picture, secret, message):
+        return like(image, picture.pixels.copy())
+    for marked, _ in _attempts(picture, mark_key(secret.current), message, refine, classifier, generator):
         return like(image, marked)
     raise InputError(UNREADABLE)
 
@@ -134,19 +138,19 @@ def mark_faintly(pixels: np.ndarray, secret: Secret, message: int | None = None)
     The mark stays off flat colour, and is about half as strong, so it survives fewer edits. An image with
     too little detail to hide that gets the ordinary mark.
     """
-    pixels, message = as_array(pixels), checked_message(message)
-    if not _existing(pixels, secret, message):
+    message, picture = checked_message(message), _markable(as_array(pixels))
+    if not _existing(picture, secret, message):
         key, share = mark_key(secret.current), 0.5
         for _ in range(_FAINT_TRIES):
             limit = partial(visibility.faint_limit, share=share)
-            marked = Embedding(pixels, key, message, shipped_generator(), False, limit).pixels()
-            reading = _read(edits.jpeg(flatten(marked, 128), _FAINT_QUALITY), key)
+            marked = Embedding(picture, key, message, shipped_generator(), False, limit).pixels()
+            reading = Gridded(edits.jpeg(flatten(marked, 128), _FAINT_QUALITY)).reading(key)
             if abs(reading.z - _FAINT_Z) < 1:
                 break
             share *= (_FAINT_Z / max(reading.z, 4)) ** 1.5
-        if _readable(reading, message) and _readable(_read(marked, key), message):
+        if _readable(reading, message) and _readable(Gridded(marked).reading(key), message):
             return marked
-    return as_array(mark(pixels, secret, message, refine=False))
+    return as_array(mark(picture.pixels, secret, message, refine=False))
 
 
 def mark_file(
@@ -164,15 +168,16 @@ def mark_file(
     `opt_out` also tags the file as not for AI training.
     """
     file, message = ImageFile.decode(content), checked_message(message)
-    if existing := _existing(file.pixels, secret, message):
+    picture = _markable(file.pixels)
+    if existing := _existing(picture, secret, message):
         unchanged = file.encode(file.pixels, opt_out=True) if opt_out and not file.data_mining else content
         return MarkedFile(unchanged, existing.z, None)
     key = mark_key(secret.current)
-    for marked, before in _attempts(file.pixels, key, message, refine, classifier, generator):
+    for marked, before in _attempts(picture, key, message, refine, classifier, generator):
         boosts = range(4 if file.lossy else 1)
         for boost in boosts:
             saved = file.encode(marked, quality_boost=boost, opt_out=opt_out)
-            after = _read(pixels := read_pixels(saved), key)
+            after = Gridded(pixels := read_pixels(saved)).reading(key)
             robust = after.z >= min(_ROBUST_Z, _KEPT_SHARE * before.z) or boost == boosts[-1]
             if robust and _readable(after, message):
                 return MarkedFile(saved, after.z, psnr(file.pixels, pixels))

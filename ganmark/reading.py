@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,8 +15,8 @@ from ganmark.keyed import MarkKey
 from ganmark.layers import SYMBOLS, check_purpose, half_purposes
 
 WRONG_MESSAGE_RATE = 1e-9
-_GUESSES_A_HALF = 4
-_HADAMARD = linalg.hadamard(256, np.float32)
+GUESSES_A_HALF = 4
+_HADAMARD = linalg.hadamard(16, np.float32)
 # The residual's filter. It is no part of the format, so a later release may read old marks better.
 DETAIL_SIGMA, POWER_SIGMA = 1.0, 1.5
 NOISE_FLOOR, DAMPING, SHARPENING = 0.3, 0.65, 0.7
@@ -44,14 +46,13 @@ class Reading:
     """The best of the proof layer's 65,536 nonces, for one key and one alignment of the image."""
 
     key: MarkKey
-    chips: np.ndarray
+    chips: grid.Chips
     z: float
     nonce: int
 
     @classmethod
-    def of(cls, key: MarkKey, folded: np.ndarray) -> "Reading":
-        """`folded` is a residual summed onto one period."""
-        chips = folded / max(math.sqrt(np.square(folded).sum(dtype=np.float64)), 1e-3)
+    def of(cls, key: MarkKey, residual: grid.Chips) -> "Reading":
+        chips = residual._replace(values=residual.values / max(cv2.norm(residual.values), 1e-3))
         scores = _symbol_scores(key, "proof", chips)
         return cls(key, chips, float(scores.max()), int(scores.argmax()))
 
@@ -63,16 +64,37 @@ class Reading:
     def message(self) -> int | None:
         """The 32-bit message, if the check layer confirms one. Each message has independent signs there."""
         halves = (_symbol_scores(self.key, purpose, self.chips) for purpose in half_purposes(self.nonce))
-        guesses = [np.argpartition(-scores, range(_GUESSES_A_HALF))[:_GUESSES_A_HALF] for scores in halves]
-        for high, low in itertools.product(*guesses):
-            message = int(high) * SYMBOLS + int(low)
-            z = float((self.chips * self.key.signs(check_purpose(self.nonce, message))).sum())
-            if log_tail(z, _GUESSES_A_HALF**2) < math.log(WRONG_MESSAGE_RATE):
+        for high, low in itertools.product(*map(_best, halves)):
+            message = high * SYMBOLS + low
+            z = float(_signed(self.key, check_purpose(self.nonce, message), self.chips).sum())
+            if log_tail(z, GUESSES_A_HALF**2) < math.log(WRONG_MESSAGE_RATE):
                 return message
         return None
 
 
-def _symbol_scores(key: MarkKey, purpose: str, chips: np.ndarray) -> np.ndarray:
+class Gridded:
+    """A whole, upright picture on its grid. It is resampled once, and read once for each key."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.pixels = pixels
+        luma = self.luma = grid.luma(pixels, grid.grid_shape(pixels.shape[:2]))
+        self.reading = cache(lambda key: Reading.in_place(key, luma))
+
+
+def _best(scores: np.ndarray) -> Iterator[int]:
+    for _ in range(GUESSES_A_HALF):
+        yield (best := int(scores.argmax()))
+        scores[best] = -np.inf
+
+
+def _signed(key: MarkKey, purpose: str, chips: grid.Chips) -> np.ndarray:
+    return chips.values * key.signs(purpose).take(chips.places)
+
+
+def _symbol_scores(key: MarkKey, purpose: str, chips: grid.Chips) -> np.ndarray:
     """The score of every 16-bit value at once, by a Walsh–Hadamard transform."""
-    sums = np.bincount(key.groups.ravel(), (chips * key.signs(purpose)).ravel(), SYMBOLS)
-    return (_HADAMARD @ sums.astype(np.float32).reshape(256, 256) @ _HADAMARD).ravel()
+    scores = np.zeros(SYMBOLS, np.float32)
+    np.add.at(scores, key.groups.take(chips.places), _signed(key, purpose, chips))
+    for _ in range(4):  # Four bits at a time.
+        scores = scores.reshape(16, -1).T @ _HADAMARD
+    return scores.ravel()

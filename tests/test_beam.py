@@ -85,6 +85,21 @@ def test_marks_match_the_local_path_and_the_secret_goes_nowhere(capfd, caplog):
     assert sorted(json.loads(row)["message"] for row in capfd.readouterr().out.splitlines()) == [41, 42]
 
 
+def test_the_local_runner_listens_on_loopback_alone(monkeypatch):
+    import grpc._server
+
+    bound, add_port = [], grpc._server._add_insecure_port
+    monkeypatch.setattr(
+        grpc._server,
+        "_add_insecure_port",
+        lambda state, address: bound.append(address) or add_port(state, address),
+    )
+    put(Path("a.jpg"), b"a")
+    Path("list").write_text("a.jpg")
+    counts = run(Logging(log=Path("log").absolute()), ["--direct_running_mode=multi_threading"])
+    assert counts["saved"] == 1 and set(bound) == {b"localhost:0"}
+
+
 def test_a_worker_with_another_secret_stops_the_run():
     Secret.create().save("secret")
     put(Path("a.jpg"), b"a")

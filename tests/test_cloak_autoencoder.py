@@ -28,11 +28,12 @@ def test_the_judge_is_close_to_diffusers_in_whichever_arithmetic_it_runs():
     assert np.linalg.norm(resolve("sd").encode(IMAGE) - LATENT) < 0.03 * np.linalg.norm(LATENT)
 
 
-@pytest.mark.parametrize("silu", [True, False])
-def test_group_norm_and_its_gradient_match_keras(silu):
+# 1,300 rows are two blocks and a part of a third.
+@pytest.mark.parametrize(("silu", "height"), [(True, 5), (False, 5), (True, 1300)])
+def test_group_norm_and_its_gradient_match_keras(silu, height):
     rng = np.random.default_rng(0)
     gamma, beta = rng.normal(size=(2, 64)).astype(np.float32)
-    x, upstream = tf.constant(rng.normal(1, 2, (2, 2, 5, 7, 64)), tf.float32)
+    x, upstream = tf.constant(rng.normal(1, 2, (2, 1, height, 7, 64)), tf.float32)
     plain = keras.layers.GroupNormalization(32, epsilon=EPSILON)
     plain.build(x.shape)
     plain.set_weights([gamma, beta])

@@ -126,4 +126,4 @@ def test_the_first_formats_public_layer_is_unchanged():
     key = mark_key(stitchmark.Secret.load(FIXTURES / "secret-v1.json").keys[0])
     luma = grid.luma(image := read_pixels(FIXTURES / "marked-v1.jpg"), grid.grid_shape(image.shape[:2]))
     chips = Reading.in_place(key, luma).chips
-    assert abs(np.sum(chips * key.public_plane)) > math.sqrt(50)
+    assert abs(chips.values @ key.public_plane.take(chips.places)) > math.sqrt(50)

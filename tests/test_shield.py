@@ -118,6 +118,22 @@ def test_a_check_says_that_the_shield_holds_only_if_training_showed_it():
     assert not ShieldCheck([0.12], [0.1], 0.1)
 
 
+@pytest.mark.parametrize(
+    ("clean", "shielded", "code", "words"),
+    [(0.8, 0.12, 0, "The shield holds"), (0.8, 0.6, 1, "did NOT hold"), (0.12, 0.1, 1, "No verdict")],
+)
+def test_the_command_succeeds_only_if_the_shield_holds(
+    clean, shielded, code, words, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ganmark, "check_shield", lambda *_, **__: ShieldCheck([clean], [shielded], 0.1))
+    np.savez("data.npz", x_train=np.full((4, 16, 16, 3), 99, np.uint8), y_train=np.arange(4))
+    SECRET.save("secret")
+    line = "stitchmark shield data.npz --secret secret --out shielded.npz --check"
+    assert dispatch(parse(line.split())) == code
+    assert words in capsys.readouterr().out
+
+
 def test_the_commands_shield_every_split_check_by_training_and_restore(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     with np.load(stitchmark.sample_path()) as sample:

@@ -17,9 +17,8 @@ from detect.public.calibration import MIN_IMAGES, Calibration
 from detect.public.detector import PublicDetector, Scorer
 from detect.public.lessons import Lessons, throwaway_mark
 from detect.public.student import Schooling, train_student
-from ganmark import grid
 from ganmark.keyed import mark_key
-from ganmark.reading import Reading
+from ganmark.reading import Gridded
 from stitchmark import edits
 from stitchmark.data import Source, singles
 from stitchmark.errors import InputError
@@ -54,14 +53,12 @@ def _share_out(source: Source, secret: Secret) -> tuple[dict[str, np.ndarray], d
     measured: dict[str, np.ndarray] = {}
     key, others = mark_key(secret.current), 0
     for index, (digest, pixels) in enumerate(_distinct(source)):
-        if Reading.in_place(key, grid.luma(pixels, grid.grid_shape(pixels.shape[:2]))).z > _MARKED_Z:
+        if Gridded(pixels).reading(key).z > _MARKED_Z:
             raise InputError("The data holds images with this secret's mark. Give unmarked images only.")
         if index % 8 in _HOSTS and len(hosts) < _MOST_HOSTS:
             hosts[digest] = edits.greyscale(_kept(pixels))[..., 0].copy()
         elif index % 8 in _MEASURED and len(measured) < _MOST_MEASURED:
             measured[digest] = _kept(pixels)
-        elif len(hosts) == _MOST_HOSTS:
-            return hosts, measured
         else:
             others += 1
     if others < MIN_IMAGES:

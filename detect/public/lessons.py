@@ -17,7 +17,7 @@ from ganmark import grid
 from ganmark.embedding import Embedding
 from ganmark.generator import shipped_generator
 from ganmark.keyed import MarkKey
-from ganmark.reading import residual
+from ganmark.reading import Gridded, residual
 from stitchmark import edits
 from stitchmark.secret import KEY_BYTES, SecretKey
 
@@ -32,7 +32,7 @@ def throwaway_mark(pixels: np.ndarray, rng: np.random.Generator, owner: MarkKey 
     key = MarkKey(SecretKey(rng.bytes(KEY_BYTES)))
     if owner:
         key.public_plane = owner.public_plane
-    return Embedding(pixels, key, int(rng.integers(2**32)), shipped_generator(), refine=True)
+    return Embedding(Gridded(pixels), key, int(rng.integers(2**32)), shipped_generator(), refine=True)
 
 
 def _worn(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:

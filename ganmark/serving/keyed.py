@@ -11,11 +11,9 @@ from ganmark import channel, layers
 from ganmark.grid import PERIOD
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.layers import SYMBOLS
-from ganmark.reading import WRONG_MESSAGE_RATE, log_tail
+from ganmark.reading import GUESSES_A_HALF, WRONG_MESSAGE_RATE, log_tail
 from ganmark.serving import hashes, planes
 from stitchmark.secret import SecretKey
-
-_GUESSES_A_HALF = 4
 
 
 def score_for(chance: float, tries: int) -> float:
@@ -91,9 +89,9 @@ class GraphKey:
     def read(self, signs: Signs, luma: tf.Tensor) -> tf.Tensor:
         """The mark's score, or 0 if a reader would get another nonce or not get the message."""
         scores = self.proof_scores(chips := chips_of(luma))
-        carried = tf.reduce_sum(chips * signs.check) > score_for(WRONG_MESSAGE_RATE, _GUESSES_A_HALF**2)
+        carried = tf.reduce_sum(chips * signs.check) > score_for(WRONG_MESSAGE_RATE, GUESSES_A_HALF**2)
         for half, value in _halves(signs):
-            carried &= tf.math.in_top_k([value], [self._scores(half, chips)], _GUESSES_A_HALF)[0]
+            carried &= tf.math.in_top_k([value], [self._scores(half, chips)], GUESSES_A_HALF)[0]
         readable = (tf.argmax(scores, output_type=tf.int32) == signs.nonce) & (carried | (signs.message < 0))
         return tf.where(readable, scores[signs.nonce], 0.0)
 

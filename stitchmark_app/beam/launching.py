@@ -19,6 +19,7 @@ from stitchmark.errors import InputError, StitchmarkError
 from stitchmark_app.batch.pool import cores
 from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.task import Task
+from stitchmark_app.beam.loopback import on_loopback_only
 from stitchmark_app.beam.pipeline import ERRORS, LIST, RESULTS, build, line_of
 
 # Beam's own DirectRunner first tries to download a program, Prism. This is the runner it falls back on.
@@ -30,6 +31,7 @@ class Launch:
     runner: PipelineRunner
     options: PipelineOptions
     run_dir: Path | None
+    local: bool
 
     @classmethod
     def of(cls, name: str, flags: Sequence[str], run_dir: Path | None) -> "Launch":
@@ -49,7 +51,7 @@ class Launch:
         options = PipelineOptions([*(defaults if direct else []), *flags], runner=direct or name)
         if direct:  # Other runners define options of their own, which Beam passes on unchecked.
             _refuse_unknown(flags)
-        return cls(runner, options, run_dir)
+        return cls(runner, options, run_dir, bool(direct))
 
 
 def _refuse_unknown(flags: Sequence[str]) -> None:
@@ -69,7 +71,8 @@ def rows(launch: Launch, task: Task, sources: Iterable[Source], out: Path | None
         pipeline = beam.Pipeline(launch.runner, launch.options)
         build(pipeline, task, out and out.absolute(), run_dir)
         try:
-            state = pipeline.run().wait_until_finish()
+            with on_loopback_only() if launch.local else nullcontext():
+                state = pipeline.run().wait_until_finish()
         except Exception as error:  # Runners wrap a worker's error, traceback and all, in their own kinds.
             cause = str(error).strip().rpartition("\n")[2]
             raise StitchmarkError(f"The pipeline failed: {cause} Files that it saved are whole.") from error
