@@ -1,5 +1,6 @@
 """One group of `speed.py`, run in its folder."""
 
+import itertools
 import sys
 from functools import partial
 from pathlib import Path
@@ -42,6 +43,26 @@ def huge():
     print("60 MP, marked and found:", detect.find_mark(marked, SECRET).found)
 
 
+def shield():
+    for count, image in [(2000, SMALL[:32, :32]), (20, SMALL)]:
+        images, labels = np.stack([image] * count), np.arange(count) % 10
+        clock(f"shield, {count} images of {len(image)} px", partial(ganmark.shield, images, labels, SECRET))
+
+
+def cloak():
+    from cloak_glaze import glaze
+
+    from cloak import apply
+    from stitchmark.networks.precision import fastest_dtype
+
+    square = read_pixels("square.png")
+    apply(square[:64, :64], effort="fast", side=64)
+    for size, image in {"512×512": square, "1,536×1,024": edits.rescale(SMALL, 2)}.items():
+        clock(f"cloak, fast, with its evidence, {size}", partial(apply, image, effort="fast"), warm=True)
+    seconds = min(glaze(square, square[::-1], 2, fastest_dtype())[1])
+    print(f"one of the 500 steps of Glaze's open recipe, 512×512: {1000 * seconds:.0f} ms")
+
+
 def networks():
     import tensorflow as tf
 
@@ -71,17 +92,20 @@ def networks():
 
 
 def classifier():
+    import keras
     import tensorflow as tf
+    from frontier_reference import baseline
 
     import frontier
-    from stitchmark.networks import small
 
-    data = stitchmark.load(stitchmark.sample_path())
-    model = small.train(small.convnet((28, 28, 1), 10), data, 1)
+    data, model = stitchmark.load("sample.npz"), keras.saving.load_model("model.keras")
+    for count, make in itertools.product((100, 1000), (frontier.gen_adversaries, baseline)):
+        clock(f"{make.__name__}, {count} points", partial(make, model, count, data, 0.1))
     key = frontier.Key.from_pairs(frontier.gen_adversaries(model, 1000, data, 0.1))
     served = tf.saved_model.load(stitchmark.export_classifier(model, "classifier"))
     clock("verify, 1,000 points, Keras model", partial(frontier.verify, model, key))
     clock("verify, 1,000 points, SavedModel", partial(frontier.verify, served, key))
+    clock("watermark", partial(frontier.watermark, model, data, verbose=0), warm=True)
 
 
 def served():

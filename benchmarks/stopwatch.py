@@ -4,12 +4,12 @@ import statistics
 import time
 
 
-def clock(name, call, seconds=1.5):
-    """Print the median processor time of `call`, after one run to warm up. Returns what it gave."""
-    result, times = call(), []
+def clock(name, call, seconds=1.5, warm=False):
+    """Print the median processor time of `call`, after one run unless it is `warm`. Returns what it gave."""
+    result, times = None if warm else call(), []
     while sum(times) < seconds and len(times) < 25:
         start = time.process_time()
-        call()
+        result = call()
         times.append(time.process_time() - start)
     print(f"{name}: {1000 * statistics.median(times):.1f} ms", flush=True)
     return result

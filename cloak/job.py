@@ -34,13 +34,7 @@ class Job:
         self._judge = resolve(settings.judge, settings.vgg19)
         self._network = feature_network(settings.vgg19)
         self._panels = len(panels(self.view))
-        # Each stage's time, in sketch steps on the whole view.
-        self._costs = {
-            "style transfer": 1.0,
-            "cloaking": settings.plan.sketch_steps + 2.3 * settings.plan.exact_steps,
-            "checking the budget": 1 + artwork.shape[0] * artwork.shape[1] / self.opacity.size,
-            "measuring": 6.0,
-        }
+        self._costs = settings.costs(artwork.shape[1], artwork.shape[0])
         self.target = self._transfer()
 
     def _stage(self, name: str, steps: int) -> Callable[[], None]:

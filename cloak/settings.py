@@ -74,3 +74,14 @@ class Settings:
     @property
     def plan(self) -> Effort:
         return self.effort if isinstance(self.effort, Effort) else EFFORTS[self.effort]
+
+    def costs(self, width: int, height: int) -> dict[str, float]:
+        """Each stage's time on such an image, in sketch steps on a square one."""
+        area = max(width, height) / max(1, min(width, height))
+        return {
+            "style transfer": area,
+            "cloaking": area * (self.plan.sketch_steps + 2.3 * self.plan.exact_steps),
+            # Only this stage works at full size.
+            "checking the budget": 0.6 * (area + width * height / self.side**2),
+            "measuring": 3.5 * area,
+        }

@@ -53,7 +53,7 @@ def luma(pixels: np.ndarray, shape: Shape) -> np.ndarray:
 
 @lru_cache(maxsize=8)
 def places(shape: Shape, origin: Shape | None = None) -> np.ndarray:
-    """Where each chip of a grid lies in one flat period. Chip (0, 0) is at `origin`, by default the centre."""
+    """Where each chip of a grid lies in one flat period. `origin`, by default the centre, is its start."""
     row, column = origin or (shape[0] // 2, shape[1] // 2)
     return np.add.outer(
         (np.arange(shape[0]) - row) % PERIOD * PERIOD, (np.arange(shape[1]) - column) % PERIOD

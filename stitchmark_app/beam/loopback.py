@@ -10,7 +10,7 @@ import grpc
 
 @contextmanager
 def on_loopback_only() -> Iterator[None]:
-    """Beam serves its workers on every interface, without authentication, and has no option to change that."""
+    """Beam serves its workers on every interface, without authentication, and has no option against it."""
     new_server = grpc.server
 
     def server(*args: Any, **kwargs: Any) -> grpc.Server:

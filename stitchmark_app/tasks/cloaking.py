@@ -14,12 +14,6 @@ if TYPE_CHECKING:
     from cloak import Style
 
 
-def cloak_cost(width: int, height: int, settings: Settings) -> float:
-    """In optimiser steps on a square image. Only the last check of the budget works at full size."""
-    plan, shape = settings.plan, max(width, height) / max(1, min(width, height))
-    return shape * (12 + plan.sketch_steps + 2.3 * plan.exact_steps) + width * height / settings.side**2
-
-
 @dataclass(frozen=True, eq=False)
 class Cloaking(Task):
     """`options` are the fields of `cloak.Settings`.
@@ -50,4 +44,4 @@ class Cloaking(Task):
         return describe(fields)
 
     def cost(self, width: int, height: int) -> float:
-        return cloak_cost(width, height, Settings(**self.options))
+        return sum(Settings(**self.options).costs(width, height).values())

@@ -6,7 +6,7 @@ import timeit
 import numpy as np
 
 _SIDE = 1024
-# On the machine of docs/protect.md: seconds for a unit of `cloak_cost`, over seconds for the product below.
+# On the machine of docs/protect.md: time for a unit of `Settings.costs`, over time for the product below.
 _PRODUCTS_A_UNIT = 210
 
 

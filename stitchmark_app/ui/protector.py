@@ -19,7 +19,6 @@ from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.worker import DISK_FULL, Worker
 from stitchmark_app.commands.cloak import STYLE_RECORD
 from stitchmark_app.startup import import_tensorflow_quietly
-from stitchmark_app.tasks.cloaking import cloak_cost
 from stitchmark_app.tasks.protecting import Protecting
 from stitchmark_app.ui.pace import guessed_pace
 from stitchmark_app.ui.state import Work
@@ -113,4 +112,4 @@ class Protector(threading.Thread):
         return name
 
     def _cost(self, work: Work) -> float:
-        return cloak_cost(*work.size, Settings(**self._studio.state.choices.cloak_options))
+        return sum(Settings(**self._studio.state.choices.cloak_options).costs(*work.size).values())
