@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from logging import Formatter
 
 from absl import app, logging
 from absl.flags import argparse_flags
@@ -44,6 +45,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def dispatch(args: argparse.Namespace) -> int:
     logging.set_verbosity(logging.WARNING)  # absl would show every library's INFO lines
+    logging.get_absl_handler().setFormatter(Formatter("%(message)s"))
     try:
         if getattr(args, "tensorflow", True):
             import_tensorflow_quietly()

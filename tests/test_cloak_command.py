@@ -67,3 +67,8 @@ def test_a_bad_request_changes_nothing(run, tmp_path, line, complaint):
     before = sorted(tmp_path.rglob("*"))
     assert run(line) == (2, []) and complaint in run.err
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_mistyped_folder_is_named_before_any_download(run, monkeypatch):
+    monkeypatch.setattr(cloak, "load_models", lambda **_: pytest.fail("It loaded the models."))
+    assert dispatch(parse(["stitchmark", "cloak", "atr", "--out", "out"])) == 2

@@ -94,6 +94,7 @@ def target_style(args: argparse.Namespace) -> "Style":
         raise InputError(f"The output must be a folder, but {args.out} is a file. Choose another name.")
     sources = inputs(args)
     Plan([args.out]).fill(sources)  # A batch that will be refused leaves no record behind.
+    cloak.load_models(**cloak_settings(args))  # A first run downloads here, before anything is written.
     chosen = cloak.portfolio_style(args.out / STYLE_RECORD, works(sources), style, args.vgg19)
     if args.style is None:
         tell(f"Target style: {chosen.name}. For another output folder, keep it with --style {chosen.name}.")
@@ -119,7 +120,6 @@ def run(args: argparse.Namespace) -> int:
     settings = cloak_settings(args)
     if args.report:
         cloak_report.check_place(args.report, args.out)
-    cloak.load_models(**settings)  # before anything is written
     style = target_style(args)
     measured: dict[bytes, cloak.Evidence] = {}
     task = Cloaking(style, settings, measured=measured if args.report and not args.runner else None)

@@ -21,12 +21,10 @@ def register(commands: options.Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import cloak
     from stitchmark_app.batch import exit_code
     from stitchmark_app.tasks.protecting import Protecting
     from stitchmark_app.tasks.secret_file import SecretFile
 
     check_batch_options(args)
     secret, settings = SecretFile.at(args.secret), cloak_settings(args)
-    cloak.load_models(**settings)  # before anything is written
     return exit_code(run_batch(Protecting(target_style(args), settings, secret), args))
