@@ -85,6 +85,13 @@ def _train(classifier: Classifier, batches: tf.data.Dataset, rate: float, verbos
     trainee.fit(batches, shuffle=False, verbose=verbose)
 
 
+def _keep_share(model: keras.Model, unmarked: list[np.ndarray], share: float) -> None:
+    """Go part of the way back, after Wortsman et al. (2022). Accuracy returns sooner than the key fades."""
+    for weight, before in zip(model.weights, unmarked, strict=True):
+        if weight.trainable and share < 1:
+            weight.assign(before + share * (weight.numpy() - before))
+
+
 def _require_accuracy(classifier: Classifier, examples: Examples, unmarked_logits: np.ndarray) -> None:
     before, after = np.mean(unmarked_logits.argmax(1) == examples.labels), classifier.accuracy(examples)
     if after < before - _RUINOUS_LOSS:
@@ -101,6 +108,7 @@ def embed(
     logits: np.ndarray,
     leeway: Leeway,
     epochs: int,
+    strength: float,
     rng: np.random.Generator,
     verbose: int,
 ) -> int:
@@ -117,6 +125,7 @@ def embed(
             batches = _batches(classifier, key, anchors, leeway, push, epochs, int(rng.integers(2**31)))
             rate = rate or safe_rate(classifier, *next(iter(batches))[:2])
             _train(classifier, batches, rate * push.boost**0.5, verbose)
+            _keep_share(classifier.model, unmarked, strength)
             _require_accuracy(classifier, examples[:_CHECKED], logits[:_CHECKED])
             errors = int(np.sum(classifier.predict(key.stored).argmax(1) != key.labels))
             if errors <= _ERRORS_ALLOWED * len(key):

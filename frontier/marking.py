@@ -34,6 +34,7 @@ def watermark(
     l: int | None = None,
     eps: float | None = None,
     epochs: int = EPOCHS,
+    strength: float = 1.0,
     input_range: tuple[Any, Any] | None = None,
     licensee: str | None = None,
     seed: int | None = None,
@@ -48,6 +49,8 @@ def watermark(
         l: The number of key points. By default 128 to 960, by the amount of data.
         eps: The largest FGSM step, in the model's units. By default 8/255 of its range.
         epochs: Passes over the key. Fewer cost less accuracy and time, and outlast less retraining.
+        strength: The share of the change in weights that is kept. Less costs less accuracy, and outlasts
+            less retraining.
         input_range: The model's (low, high), if the data is plain pixels and the model takes something else.
         licensee: A name for the key to carry.
         seed: Makes the key repeatable, and so guessable. Leave it out for a real key.
@@ -63,6 +66,7 @@ def watermark(
         l=l,
         eps=eps,
         epochs=epochs,
+        strength=strength,
         licensee=licensee,
         seed=seed,
     )
@@ -75,6 +79,7 @@ def watermark_copies(
     validation_data: Source | None = None,
     *,
     epochs: int = EPOCHS,
+    strength: float = 1.0,
     input_range: tuple[Any, Any] | None = None,
     verbose: int = 1,
 ) -> Iterator[tuple[str | None, keras.Model, Key]]:
@@ -87,12 +92,11 @@ def watermark_copies(
         copy = copy_model(model, data)
         if model.compiled:
             copy.compile_from_config(model.get_compile_config())
+        choices = {"epochs": epochs, "strength": strength, "licensee": name}
         yield (
             name,
             copy,
-            _mark_and_measure(
-                Classifier(copy, data), data, test, measured_on, verbose, epochs=epochs, licensee=name
-            ),
+            _mark_and_measure(Classifier(copy, data), data, test, measured_on, verbose, **choices),
         )
 
 
@@ -124,6 +128,7 @@ def mark_classifier(
     l: int | None = None,
     eps: float | None = None,
     epochs: int = EPOCHS,
+    strength: float = 1.0,
     licensee: str | None = None,
     seed: int | None = None,
     verbose: int = 0,
@@ -138,6 +143,8 @@ def mark_classifier(
         )
     if not isinstance(epochs, int | np.integer) or epochs < 1:
         raise InputError(f"`epochs` is a whole number from 1 up. Received: {epochs!r}.")
+    if not 0 < strength <= 1:
+        raise InputError(f"`strength` is a share above 0 and up to 1. Received: {strength!r}.")
     rng, salt = randomness(seed)
     step = _MAX_STEP_LEVELS if eps is None else step_in_levels(eps, data.value_range)
     # A new order for each key, so that licensees' keys come from different examples.
@@ -149,4 +156,4 @@ def mark_classifier(
     data, logits = data[others], logits[others]
     doubt = -margins(logits, rival_pairs(logits, data.labels))
     key = Key.draw(found.codes, found.pairs, pick_controls(data, doubt), salt, licensee)
-    return key, embed(classifier, key, data, logits, leeway, epochs, rng, verbose)
+    return key, embed(classifier, key, data, logits, leeway, epochs, strength, rng, verbose)

@@ -58,10 +58,12 @@ def test_watermark_verify_and_audit_a_model(run):
     trained(0, keras.layers.Rescaling(1 / 255)).save("model.keras")
     command = (
         "model watermark model.keras --data data.npz --out marked.keras --key model.key --input-range 0 255"
+        " --epochs 32 --strength 1"
     )
     code, written = run(f"{command} --licensee north south --json")
     assert code == 0 and [row["path"] for row in written] == ["marked-north.keras", "marked-south.keras"]
     assert run(f"{command} --licensee north")[0] == 2 and "already exists" in run.err
+    assert run(f"{command} --strength 2")[0] == 2 and "`strength` is a share" in run.err
 
     keys = "--key model-north.key model-south.key"
     code, [verdict] = run(f"model verify marked-south.keras {keys} --third-party --report case --json")

@@ -24,6 +24,18 @@ def test_marking_reports_a_small_cost():
     assert key.report.key_errors == frontier.verify(model, key)["false_preds"] <= 3
 
 
+def test_a_lower_strength_keeps_that_share_of_the_change():
+    before, moved = trained().get_weights()[-2], []
+    for strength in (1, 0.8):
+        keras.utils.set_random_seed(0)
+        key = frontier.watermark(model := trained(), (X, Y), l=40, strength=strength, seed=0, verbose=0)
+        assert frontier.verify(model, key)
+        moved.append(np.linalg.norm(model.get_weights()[-2] - before))
+    assert moved[1] / moved[0] == pytest.approx(0.8, abs=0.02)
+    with pytest.raises(InputError, match="strength"):
+        frontier.watermark(model, (X, Y), strength=float("nan"))
+
+
 def test_batch_norm_dropout_and_preprocessing_need_no_tuning():
     norm = keras.layers.BatchNormalization(momentum=0.8)
     first = [

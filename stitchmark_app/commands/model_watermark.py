@@ -34,7 +34,14 @@ def register(actions: options.Commands) -> None:
     parser.add_argument(
         "--epochs",
         type=int,
-        help="passes over the key; fewer cost less accuracy, and outlast less retraining (default: 32)",
+        default=argparse.SUPPRESS,
+        help="passes over the key; fewer take less time, and outlast less retraining",
+    )
+    parser.add_argument(
+        "--strength",
+        type=float,
+        default=argparse.SUPPRESS,
+        help="up to 1, the default; less costs less accuracy, and outlasts less retraining",
     )
     options.add_json(parser)
     parser.set_defaults(run=run)
@@ -46,7 +53,6 @@ def _for_licensee(path: Path, name: str | None) -> Path:
 
 def run(args: argparse.Namespace) -> int:
     import frontier
-    from frontier.embedding import EPOCHS
     from frontier.suspects import load_keras
 
     if args.out.suffix != ".keras":
@@ -58,9 +64,9 @@ def run(args: argparse.Namespace) -> int:
     refuse_existing(*paths)
     model = load_keras(args.model, compile=True)
     output.tell("Marking. This takes about as long as training on 100,000 examples, for each copy.")
-    epochs = EPOCHS if args.epochs is None else args.epochs
+    given = {name: getattr(args, name) for name in ("epochs", "strength") if name in args}
     copies = frontier.watermark_copies(
-        model, args.data, names, epochs=epochs, input_range=args.input_range, verbose=0
+        model, args.data, names, input_range=args.input_range, verbose=0, **given
     )
     for name, copy, key in copies:
         model_path, key_path = _for_licensee(args.out, name), _for_licensee(args.key, name)
