@@ -64,6 +64,3 @@ class Stopwatch(dict):
         now = time.process_time()
         self[self._stage] = self.get(self._stage, 0) + now - self._since
         self._stage, self._since = stage, now
-
-    def without_evidence(self):
-        return sum(seconds for stage, seconds in self.items() if stage != "measuring")

@@ -8,7 +8,7 @@ from cloak.perception import cover
 from cloak.view import resampled
 
 # Brightness and two colour axes. Adam sizes each number's step alone, and these are nearly independent.
-_AXES = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)
+AXES = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,16 @@ class Canvas:
 
     def __init__(self, trainer: Sight, viewer: Sight, grey: bool) -> None:
         self.trainer, self.viewer = trainer, viewer
-        self._cover = cover(trainer.image)
-        self._axes = _AXES[:1] if grey else _AXES
+        self.cover = cover(trainer.image)
+        self.colours = 1 if grey else 3
+        self._axes = AXES[: self.colours]
 
     def coordinates(self, colours: np.ndarray) -> np.ndarray:
         return colours @ self._axes.T
 
     def change(self, coordinates: np.ndarray) -> np.ndarray:
         """What to add to the artwork, once brought to its size. It is zero on flat colour."""
-        return self._cover * (coordinates @ self._axes)
+        return self.cover * (coordinates @ self._axes)
 
     def seen(self, coordinates: np.ndarray, sight: Sight) -> np.ndarray:
         change = self._through_the_file(self.change(coordinates), sight)
@@ -45,7 +46,7 @@ class Canvas:
     def pull_back(self, gradient: np.ndarray, sight: Sight) -> np.ndarray:
         """Turn a gradient with respect to `seen` into one with respect to the coordinates, up to its size."""
         # Resampling the other way is close to the transpose.
-        return self.coordinates(self._cover * self._through_the_file(sight.opacity * gradient, self.trainer))
+        return self.coordinates(self.cover * self._through_the_file(sight.opacity * gradient, self.trainer))
 
     def _through_the_file(self, values: np.ndarray, to: Sight) -> np.ndarray:
         return resampled(resampled(values, self.viewer.image.shape), to.image.shape)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from cloak.canvas import Canvas
 from cloak.encoders import Encoder
 from cloak.evidence import UNSEEN_SHIFT
+from cloak.guess import first_guess
 from cloak.perception import QuickLpips
 from cloak.settings import Effort
 from cloak.strength import GROWTH, strength_for
@@ -21,7 +22,8 @@ from stitchmark.networks.autoencoder import CELL
 SHIFTS = [shift for k in range(1, CELL**2) if (shift := divmod(29 * k % CELL**2, CELL)) != UNSEEN_SHIFT]
 UNCROPPED_EVERY = 5
 JPEG_QUALITY = 75
-# The first steps see no JPEG, which would drown so faint a change. A run as short as that takes small ones.
+# The first steps see no JPEG, which would drown so faint a change. A run as short as that takes small ones,
+# from a trained guess.
 EARLY_STEPS = 3
 # The next three are for a budget of 0.05, and scale with it.
 FIRST_BLEND = 0.15
@@ -37,17 +39,17 @@ def window(image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
     return np.pad(image[shift[0] :, shift[1] :], (*padding, (0, 0)), "symmetric")
 
 
-def _unit(gradient: np.ndarray) -> np.ndarray:
+def unit(gradient: np.ndarray) -> np.ndarray:
     return gradient / (np.sqrt(np.mean(gradient**2)) + 1e-30)
 
 
-def _levelled(gradient: np.ndarray) -> np.ndarray:
+def levelled(gradient: np.ndarray) -> np.ndarray:
     """A few places have gradients a thousand times the rest, and would be all that LPIPS is set against."""
-    gradient = _unit(gradient)
+    gradient = unit(gradient)
     size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 4))[..., None]
     if not size.any():
         return gradient
-    return _unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
+    return unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
 
 
 def optimise(
@@ -69,14 +71,14 @@ def optimise(
             goals[encoder, shift] = encoder.encode(window(target, shift))
         slope = encoder.gradient(window(image, shift), goals[encoder, shift])
         slope = np.pad(slope, ((shift[0], 0), (shift[1], 0), (0, 0)))[: image.shape[0], : image.shape[1]]
-        return encoder.weight * _levelled(canvas.pull_back(slope, trainer))
+        return encoder.weight * levelled(canvas.pull_back(slope, trainer))
 
     scale = (budget / 0.05) ** (1 / GROWTH)
     limit = LARGEST_CHANGE * scale
-    change = tf.Variable(
-        np.clip(FIRST_BLEND * scale * canvas.coordinates(target - trainer.image), -limit, limit)
-    )
-    first_rate = LEARNING_RATE * scale * (1 if effort.steps > EARLY_STEPS else 0.6)
+    short = effort.steps <= EARLY_STEPS
+    start = first_guess(canvas, target) if short else FIRST_BLEND * canvas.coordinates(target - trainer.image)
+    change = tf.Variable(np.clip(scale * start, -limit, limit))
+    first_rate = LEARNING_RATE * scale * (0.6 if short else 1)
     rate = keras.optimizers.schedules.PolynomialDecay(first_rate, effort.steps, first_rate / 4)
     adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
     resistance = RESISTANCE
@@ -89,7 +91,7 @@ def optimise(
             # The gradient passes straight through the compression.
             image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
         chosen = [encoder.sketch if step < effort.sketch_steps else encoder for encoder in encoders]
-        pulls = _unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))
+        pulls = unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))
 
         # LPIPS pushes back in proportion to the budget used, with a gain that settles where all of it is.
         sight = sights[left % len(sights)]
@@ -97,7 +99,7 @@ def optimise(
         used = min(distance / budget, 3)
         if step > effort.steps / 3:
             resistance *= max(used, 0.5) ** 0.15
-        adam.apply([tf.constant(pulls + resistance * used * _unit(canvas.pull_back(push, sight)))], [change])
+        adam.apply([tf.constant(pulls + resistance * used * unit(canvas.pull_back(push, sight)))], [change])
         change.assign(tf.clip_by_value(change, -limit, limit))
         stepped()
 

@@ -46,7 +46,7 @@ class Style:
             return source
         if isinstance(source, str):
             return _bundled(source)
-        square = _middle_square(source, generated.SIDE)
+        square = middle_square(source, generated.SIDE)
         if square.std((0, 1)).max() < 2:
             raise InputError("A style needs some brushwork, but this image is one flat colour. Take another.")
         return cls(CUSTOM, square)
@@ -56,10 +56,10 @@ class Style:
 def _bundled(name: str) -> Style:
     if name not in _BUNDLED:
         raise InputError(f"A style is an image or one of {', '.join(STYLES)}, but got {name!r}.")
-    return Style(name, _middle_square(_BUNDLED[name](), generated.SIDE))
+    return Style(name, middle_square(_BUNDLED[name](), generated.SIDE))
 
 
-def _middle_square(image: pixels.Image, side: int) -> np.ndarray:
+def middle_square(image: pixels.Image, side: int) -> np.ndarray:
     array = pixels.as_array(image)
     short = min(array.shape[:2])
     top, left = ((length - short) // 2 for length in array.shape[:2])
@@ -68,7 +68,7 @@ def _middle_square(image: pixels.Image, side: int) -> np.ndarray:
 
 def _signature(image: pixels.Image, network: FeatureNetwork) -> np.ndarray:
     """Each layer's covariance at unit length, so that contrast alone does not count as style."""
-    maps = network(tf.constant(to_unit(_middle_square(image, _COMPARED_SIDE))[None]))
+    maps = network(tf.constant(to_unit(middle_square(image, _COMPARED_SIDE))[None]))
     return np.concatenate([np.ravel(tf.math.l2_normalize(spread)) for _, spread in moments(maps).values()])
 
 
