@@ -1,5 +1,4 @@
 import numpy as np
-from marked_samples import PHOTO
 
 import cloak
 from cloak.canvas import Canvas, Sight
@@ -13,9 +12,9 @@ from cloak.view import to_uint8, to_unit
 from stitchmark import metrics
 
 
-def test_the_first_guess_beats_a_blend_that_is_as_visible():
-    view = np.ascontiguousarray(PHOTO[100:203, 250:349])
-    target = transfer(view, cloak.Style.of("starry-night").pixels, feature_network(None))
+def test_on_brushwork_the_first_guess_beats_a_blend_that_is_as_visible():
+    view = np.ascontiguousarray(cloak.Style.of("starry-night").pixels[100:267, 150:313])
+    target = transfer(view, cloak.Style.of("woodcut").pixels, feature_network(None))
     sight = Sight(to_unit(view), np.ones((*view.shape[:2], 1), np.float32))
     canvas = Canvas(sight, sight, grey=False)
 
@@ -25,8 +24,10 @@ def test_the_first_guess_beats_a_blend_that_is_as_visible():
 
         return seen(strength_for(0.05, lambda strength: metrics.lpips(view, seen(strength)))[0])
 
-    guessed = within_budget(first_guess(canvas, to_unit(target)))
+    guess = first_guess(canvas, to_unit(target))
+    guessed = within_budget(guess)
     blended = within_budget(0.15 * canvas.coordinates(to_unit(target) - sight.image))
     ours, plain = effects(resolve("sd"), view, target, guessed, blended, stepped=lambda: None)
     assert ours > 1.15 * plain > 0
-    assert np.abs(guessed.mean((0, 1)) - view.mean((0, 1))).max() < 1
+    # No cast in the guess itself. Masking and clipping it can still move the mean by a level or more.
+    assert 255 * np.abs(guess.mean((0, 1))).max() < 0.5

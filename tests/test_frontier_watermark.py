@@ -24,7 +24,8 @@ def test_marking_reports_a_small_cost():
     assert key.report.key_errors == frontier.verify(model, key)["false_preds"] <= 3
 
 
-def test_a_lower_strength_keeps_that_share_of_the_change():
+def test_a_lower_strength_keeps_that_share_of_the_change(monkeypatch):
+    monkeypatch.setattr("frontier.embedding._ERRORS_ALLOWED", 0.1)  # so that both end after one round
     before, moved = trained().get_weights()[-2], []
     for strength in (1, 0.8):
         keras.utils.set_random_seed(0)
