@@ -1,6 +1,6 @@
 """What input past each limit costs before it is refused, and how cost grows below the limits.
 
-python benchmarks/limits.py      # Linux: the address space may grow by 1 GB while a refusal runs
+python -m benchmarks.limits      # Linux: the address space may grow by 1 GB while a refusal runs
 """
 
 import io
@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from held_out import secret
 from PIL import Image
 from stopwatch import clock
 
@@ -24,6 +23,7 @@ import detect
 import frontier
 import ganmark
 import stitchmark
+from benchmarks.held_out import secret
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 from stitchmark_app.label_map import read_label_map

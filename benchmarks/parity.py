@@ -1,6 +1,6 @@
 """Record what PyTorch gives for each pretrained network; tests/test_networks.py holds Keras to it.
 
-    .venv-peers/bin/python benchmarks/parity.py      # see peers-requirements.txt
+    .venv-peers/bin/python -m benchmarks.parity      # see peers-requirements.txt
 
 It also converts LPIPS's calibration weights to the file that ships.
 """

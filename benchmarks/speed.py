@@ -1,6 +1,6 @@
 """Time each feature beside its peers: through Python, the command line and the SavedModels.
 
-python benchmarks/speed.py PEERS_PYTHON PHOTO DETECTOR [GROUP...]
+python -m benchmarks.speed PEERS_PYTHON PHOTO DETECTOR [GROUP...]
 
 PHOTO is a large photo, and DETECTOR a folder from `stitchmark distil`. Each group has a process of its own
 on one thread, so that its peak memory is its own. Distilling takes as long as all of this, and
@@ -15,8 +15,9 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import held_out
 from PIL import Image, ImageOps
+
+from benchmarks import held_out
 
 HERE = Path(__file__).resolve().parent
 ONE_THREAD = dict.fromkeys(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cloak.preprocess import resampled, trainer_view
 from cloak.strength import next_strength
-from cloak.view import resampled, trainer_view
 from stitchmark import metrics
 from stitchmark.errors import InputError
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cloak.perception import cover
-from cloak.view import resampled
+from cloak.preprocess import resampled
 
 # Brightness and two colour axes. Adam sizes each number's step alone, and these are nearly independent.
 AXES = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)

@@ -11,9 +11,9 @@ from cloak.encoders import resolve
 from cloak.evidence import Evidence
 from cloak.features import feature_network
 from cloak.job import Job, Progress
+from cloak.preprocess import trainer_view
 from cloak.settings import Settings
 from cloak.styles import StyleSource
-from cloak.view import trainer_view
 from stitchmark import metrics
 from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile, read_pixels
@@ -49,7 +49,7 @@ def _finished(pixels: np.ndarray, finish: Finish | None) -> np.ndarray:
 
 def apply(
     image: Image,
-    style: "StyleSource | None" = None,
+    style: StyleSource | None = None,
     *,
     finish: Finish | None = None,
     progress: Progress | None = None,
@@ -72,7 +72,7 @@ def apply(
 
 def apply_file(
     content: bytes,
-    style: "StyleSource | None" = None,
+    style: StyleSource | None = None,
     *,
     finish: Finish | None = None,
     progress: Progress | None = None,
@@ -104,7 +104,7 @@ def apply_file(
 def measure(
     original: Image,
     changed: Image,
-    style: "StyleSource | None" = None,
+    style: StyleSource | None = None,
     *,
     progress: Progress | None = None,
     **settings: Any,

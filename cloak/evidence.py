@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cloak.encoders import Encoder
+from cloak.preprocess import panels, to_uint8, to_unit
 from cloak.strength import strength_for
-from cloak.view import panels, to_uint8, to_unit
 from stitchmark import metrics
 from stitchmark.networks.autoencoder import CELL
 

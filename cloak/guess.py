@@ -1,6 +1,6 @@
 """A small U-Net's first guess at a cloak, from the work and its target.
 
-benchmarks/cloak_fit_guess.py fits its weights.
+training/cloak_guess.py fits its weights.
 """
 
 from collections.abc import Callable

@@ -10,9 +10,9 @@ from cloak.canvas import Canvas, Sight
 from cloak.encoders import resolve
 from cloak.features import feature_network
 from cloak.optimiser import optimise
+from cloak.preprocess import check_shape, long_axis, opacity, panels, to_uint8, to_unit, trainer_view
 from cloak.settings import Settings
 from cloak.styles import Style, StyleSource, choose_style
-from cloak.view import check_shape, long_axis, opacity, panels, to_uint8, to_unit, trainer_view
 
 Progress = Callable[[float, str], None]
 
@@ -24,7 +24,7 @@ class Job:
     """Holds all that changes while an artwork is cloaked, so jobs can run side by side."""
 
     def __init__(
-        self, artwork: np.ndarray, style: "StyleSource | None", settings: Settings, progress: Progress | None
+        self, artwork: np.ndarray, style: StyleSource | None, settings: Settings, progress: Progress | None
     ) -> None:
         check_shape(artwork)
         self.artwork, self.settings, self._progress = artwork, settings, progress

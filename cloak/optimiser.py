@@ -12,9 +12,9 @@ from cloak.encoders import Encoder
 from cloak.evidence import UNSEEN_SHIFT
 from cloak.guess import first_guess
 from cloak.perception import QuickLpips
+from cloak.preprocess import to_uint8, to_unit
 from cloak.settings import Effort
 from cloak.strength import GROWTH, strength_for
-from cloak.view import to_uint8, to_unit
 from stitchmark import edits
 from stitchmark.networks.autoencoder import CELL
 

@@ -43,7 +43,7 @@ def _recorded(record: Path) -> str | None:
 def portfolio_style(
     record: str | os.PathLike[str],
     works: Iterable[pixels.Image],
-    style: "StyleSource | None" = None,
+    style: StyleSource | None = None,
     vgg19: str | os.PathLike[str] | None = None,
 ) -> Style:
     """Return `style`, else the one in the file `record`, else one far from `works`; and record it there."""

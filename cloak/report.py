@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from cloak import evidence
 from cloak.encoders import resolve
-from cloak.view import long_axis, panels, to_uint8, trainer_view
+from cloak.preprocess import long_axis, panels, to_uint8, trainer_view
 from stitchmark import metrics
 from stitchmark.networks import autoencoder
 from stitchmark.networks.once import once

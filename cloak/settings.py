@@ -53,8 +53,8 @@ class Settings:
 
     effort: str | Effort = "normal"
     budget: float = 0.05
-    encoders: "Sequence[str | Encoder]" = ("sd", "vgg")
-    judge: "str | Encoder" = "sd"
+    encoders: Sequence[str | Encoder] = ("sd", "vgg")
+    judge: str | Encoder = "sd"
     vgg19: str | os.PathLike[str] | None = None
     side: int = TRAINER_SIDE
 

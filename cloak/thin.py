@@ -1,7 +1,7 @@
 """A thin copy of Stable Diffusion's encoder, for gradients at a third of the cost.
 
 Each wide 3×3 convolution runs on the few combinations of its channels that matter to the latent: project
-down, convolve, project up. Only the projections ship (benchmarks/cloak_fit_thin.py fits them); the kernels
+down, convolve, project up. Only the projections ship (training/cloak_thin.py fits them); the kernels
 between them come from the real weights. No evidence is ever measured on this copy.
 """
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from cloak.features import CONTENT_LAYER, ONE_IMAGE, FeatureNetwork, Moments, moments
 from cloak.perception import local_contrast
-from cloak.view import resampled, scaled, to_uint8, to_unit
+from cloak.preprocess import resampled, scaled, to_uint8, to_unit
 from stitchmark import edits
 from stitchmark.networks.once import once
 

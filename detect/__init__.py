@@ -3,22 +3,6 @@
 The public detector's names are imported on first use, since `find_mark` needs no TensorFlow.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from detect.finding import Finding, find_mark
-from stitchmark.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from detect.public.detector import PublicDetector, PublicFinding
-    from detect.public.distilling import distil, recalibrate
-    from detect.public.student import Schooling
-
-__all__ = ["Finding", "PublicDetector", "PublicFinding", "Schooling", "distil", "find_mark", "recalibrate"]
-__getattr__ = lazy_exports(
-    __name__,
-    **{
-        "public.detector": ["PublicDetector", "PublicFinding"],
-        "public.distilling": ["distil", "recalibrate"],
-        "public.student": ["Schooling"],
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,7 +8,7 @@ from scipy import fft, optimize
 
 from ganmark import grid
 from ganmark.keyed import Waves
-from ganmark.reading import residual
+from ganmark.read import residual
 
 _SHIFTS = 768
 _MAX_CHIPS = 2 * grid.PERIOD

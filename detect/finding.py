@@ -9,7 +9,7 @@ import numpy as np
 from detect.search import MAX_TRIES, Search
 from ganmark.keyed import mark_key
 from ganmark.layers import SYMBOLS
-from ganmark.reading import Reading, log_tail
+from ganmark.read import Reading, log_tail
 from stitchmark.errors import InputError
 from stitchmark.pixels import Image, as_array
 from stitchmark.secret import Secret, require_secret

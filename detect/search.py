@@ -13,7 +13,7 @@ from detect.alignment import Aligner, folded_residual
 from detect.spectrum import Spectrum
 from ganmark import grid
 from ganmark.keyed import MarkKey
-from ganmark.reading import residual
+from ganmark.read import residual
 
 # (geometric mean of the sides to work at, least and most chips across one of those pixels)
 _WHOLE_OR_CROP = (400, (0.2, 1.35))

@@ -14,7 +14,7 @@ from PIL import Image
 
 import cloak
 import stitchmark
-from cloak.view import trainer_view
+from cloak.preprocess import trainer_view
 from stitchmark.imagefile import read_pixels
 
 SAMPLE = stitchmark.sample_path().with_name("coffee.jpg")

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import ganmark
 import stitchmark
-from ganmark.refinement import refinement
+from ganmark.refine import refinement
 from ganmark.viewer import Window, viewer_of
 from stitchmark.atomic import write_file
 from stitchmark.data import singles

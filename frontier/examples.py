@@ -29,7 +29,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, which: Any) -> "Examples":
+    def __getitem__(self, which: Any) -> Examples:
         return Examples(self.codes[which], self.labels[which], self.value_range)
 
 

@@ -57,7 +57,7 @@ class Key:
         controls: Examples,
         salt: bytes,
         licensee: str | None = None,
-    ) -> "Key":
+    ) -> Key:
         """Label `codes` by the hash of everything else in the key."""
         unlabelled = cls(
             codes, pairs[:, 0], controls.value_range, controls.codes, controls.labels, pairs, salt, licensee
@@ -65,7 +65,7 @@ class Key:
         return replace(unlabelled, labels=draw_labels(unlabelled._commitment, pairs))
 
     @classmethod
-    def from_pairs(cls, key_set: Any, dataset: Source | None = None) -> "Key":
+    def from_pairs(cls, key_set: Any, dataset: Source | None = None) -> Key:
         """A key from `true_advs + false_advs`, or a data set of them. `dataset` supplies control images."""
         points, labels = _distinct_pairs(key_set)
         if dataset is None:
@@ -80,7 +80,7 @@ class Key:
         return cls(points[order], labels[order], controls.value_range, controls.codes, controls.labels)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Key":
+    def load(cls, path: str | os.PathLike[str]) -> Key:
         fields, fingerprint = read_key_fields(path)
         key = cls(**fields)
         if key.fingerprint != fingerprint:

@@ -22,7 +22,7 @@ class Leeway:
     shift: int = 0
 
     @classmethod
-    def of(cls, classifier: Classifier, examples: Examples, logits: np.ndarray) -> "Leeway":
+    def of(cls, classifier: Classifier, examples: Examples, logits: np.ndarray) -> Leeway:
         if not classifier.takes_images:
             return cls()
         codes, labels = examples.codes[:_SAMPLE], examples.labels[:_SAMPLE]

@@ -20,14 +20,14 @@ class ValueRange:
     high: tuple[float, ...]
 
     @classmethod
-    def of(cls, low: Any, high: Any) -> "ValueRange":
+    def of(cls, low: Any, high: Any) -> ValueRange:
         lows, highs = np.ravel(low).astype(np.float32), np.ravel(high).astype(np.float32)
         if not (0 < len(lows) == len(highs) and np.isfinite([lows, highs]).all() and (lows < highs).all()):
             raise InputError(f"An input range needs finite values with low < high. Received: {low}, {high}.")
         return cls(tuple(lows.tolist()), tuple(highs.tolist()))
 
     @classmethod
-    def infer(cls, inputs: np.ndarray) -> "ValueRange":
+    def infer(cls, inputs: np.ndarray) -> ValueRange:
         """0..1, 0..255 or -1..1 where the data fits one; else its own extremes, as for standardised data."""
         low, high = float(inputs.min()), float(inputs.max())
         if not np.isfinite([low, high]).all():

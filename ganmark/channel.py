@@ -5,7 +5,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import fft
 
-from ganmark import reading
+from ganmark import read
 
 # The luminance table of the JPEG standard (ITU-T T.81, annex K), for quality 50.
 _JPEG_STEPS = np.array(
@@ -56,11 +56,11 @@ def edited(planes: tf.Tensor) -> list[tf.Tensor]:
 
 
 def residual(luma: tf.Tensor, sigmas: int = 3) -> tf.Tensor:
-    """`reading.residual` of N×H×W×1 brightness, which it equals when blurs reach 4 `sigmas`."""
-    detail = luma - _blur(luma, reading.DETAIL_SIGMA, sigmas)
-    power = _blur(detail**2, reading.POWER_SIGMA, sigmas)
-    weighted = detail * (power + reading.NOISE_FLOOR) ** -reading.DAMPING
-    return weighted - reading.SHARPENING * _blur(weighted, reading.DETAIL_SIGMA, sigmas)
+    """`read.residual` of N×H×W×1 brightness, which it equals when blurs reach 4 `sigmas`."""
+    detail = luma - _blur(luma, read.DETAIL_SIGMA, sigmas)
+    power = _blur(detail**2, read.POWER_SIGMA, sigmas)
+    weighted = detail * (power + read.NOISE_FLOOR) ** -read.DAMPING
+    return weighted - read.SHARPENING * _blur(weighted, read.DETAIL_SIGMA, sigmas)
 
 
 def score(luma: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:

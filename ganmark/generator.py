@@ -88,7 +88,7 @@ class Generator(keras.Model):
         write_file(path, file.getvalue())
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Generator":
+    def read(cls, path: str | os.PathLike[str]) -> Generator:
         generator = cls()
         try:
             with np.load(path) as arrays:

@@ -27,7 +27,7 @@ class Window(NamedTuple):
     side: int
 
     @classmethod
-    def of(cls, shape: tuple[int, ...]) -> "Window":
+    def of(cls, shape: tuple[int, ...]) -> Window:
         side = max(1, round(CROP * min(shape[:2])))
         return cls((shape[0] - side) // 2, (shape[1] - side) // 2, side)
 

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import keras
 import tensorflow as tf
@@ -15,7 +14,7 @@ from stitchmark.data.loader import fit_batch
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
 
-Signature: TypeAlias = tf.types.experimental.ConcreteFunction
+type Signature = tf.types.experimental.ConcreteFunction
 
 
 def export_classifier(

@@ -1,7 +1,6 @@
 """Users' images on the way in and out. In between, everything is a uint8 array."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ import PIL.Image
 
 from stitchmark.errors import InputError
 
-Image: TypeAlias = np.ndarray | PIL.Image.Image
+type Image = np.ndarray | PIL.Image.Image
 
 MAX_PIXELS = 250_000_000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -97,14 +96,14 @@ class Samples:
     premultiplied: bool = False
 
     @classmethod
-    def of(cls, values: np.ndarray, top: int = 255, premultiplied: bool = False) -> "Samples":
+    def of(cls, values: np.ndarray, top: int = 255, premultiplied: bool = False) -> Samples:
         """Grey or RGB, each with or without alpha, told apart by the number of channels."""
         values = np.atleast_3d(values)
         channels = values.shape[2]
         return cls(values, 1 if channels < 3 else 3, channels in (2, 4), top, premultiplied)
 
     @classmethod
-    def from_pil(cls, image: PIL.Image.Image) -> "Samples":
+    def from_pil(cls, image: PIL.Image.Image) -> Samples:
         check_size(*image.size)
         if image.mode == "F":
             raise InputError("A PIL image of floats (mode F) has no fixed range. Convert it to mode L.")
@@ -146,7 +145,7 @@ class Samples:
             pixels[rows] = self._view(self.values[rows])
         return pixels.reshape(self.shape)
 
-    def changed_to(self, pixels: np.ndarray) -> "Samples":
+    def changed_to(self, pixels: np.ndarray) -> Samples:
         """These samples plus the difference between `pixels` and `pixels()`, so finer detail stays."""
         _check_change(self.shape, pixels)
         pixels = np.atleast_3d(pixels)

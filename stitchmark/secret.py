@@ -62,7 +62,7 @@ class Secret:
     keys: tuple[SecretKey, ...]
 
     @classmethod
-    def create(cls) -> "Secret":
+    def create(cls) -> Secret:
         return cls((_new_key(),))
 
     @property
@@ -70,10 +70,10 @@ class Secret:
         return self.keys[-1]
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Secret":
+    def load(cls, path: str | os.PathLike[str]) -> Secret:
         if not Path(path).is_file():
             raise InputError(f"There is no secret at {path}. Make one with `stitchmark keygen`.")
-        stored = read_versioned(path, _Stored, MAX_FILE_BYTES).keys
+        stored = read_versioned(path, [_Stored], MAX_FILE_BYTES).keys
         keys = tuple(SecretKey(bytes.fromhex(entry.key), entry.created) for entry in stored)
         if [key.fingerprint for key in keys] != [entry.fingerprint for entry in stored]:
             raise InputError(f"{path} is damaged: a key does not match its fingerprint. Restore your backup.")
@@ -84,7 +84,7 @@ class Secret:
         write_file(path, self._encoded(), private=True)
 
     @classmethod
-    def rotate(cls, path: str | os.PathLike[str]) -> "Secret":
+    def rotate(cls, path: str | os.PathLike[str]) -> Secret:
         """Add a new key to the file at `path`, keeping every old one, and return the result."""
         cls.load(path)  # before a lock file is made beside a mistyped name
         path = Path(path).resolve()

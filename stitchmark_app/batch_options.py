@@ -33,7 +33,7 @@ def check_batch_options(args: argparse.Namespace) -> None:
         )
 
 
-def run_batch(task: "Task", args: argparse.Namespace) -> Counter[str]:
+def run_batch(task: Task, args: argparse.Namespace) -> Counter[str]:
     from stitchmark_app import batch
 
     check_batch_options(args)

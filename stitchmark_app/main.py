@@ -19,10 +19,10 @@ from stitchmark_app.commands import (
     model,
     protect,
     shield,
-    ui,
 )
 from stitchmark_app.output import ERROR
 from stitchmark_app.startup import import_tensorflow_quietly
+from stitchmark_app.ui import command as ui
 
 COMMANDS = [demo, model, keygen, mark, detect, distil, shield, cloak, protect, export, ui]
 

@@ -5,14 +5,13 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from cloak.features import FeatureNetwork, feature_network, moments
+from cloak.preprocess import scaled, to_unit
 from cloak.styles import generated
-from cloak.view import scaled, to_unit
 from stitchmark import pixels
 from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels
@@ -29,7 +28,7 @@ _BUNDLED: dict[str, Callable[[], np.ndarray]] = {
 }
 STYLES = tuple(_BUNDLED)
 
-StyleSource: TypeAlias = "Style | str | pixels.Image"
+type StyleSource = Style | str | pixels.Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class Style:
     pixels: np.ndarray = field(repr=False)
 
     @classmethod
-    def of(cls, source: StyleSource) -> "Style":
+    def of(cls, source: StyleSource) -> Style:
         """From a bundled style's name, or from the middle square of any image that is not blank."""
         if isinstance(source, Style):
             return source

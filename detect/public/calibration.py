@@ -22,7 +22,7 @@ class Calibration:
     logits: np.ndarray
 
     @classmethod
-    def of(cls, logits: np.ndarray) -> "Calibration":
+    def of(cls, logits: np.ndarray) -> Calibration:
         if logits.ndim != 1 or not np.isfinite(logits).all():
             raise InputError("A calibration is a list of finite logits, but this one is damaged.")
         if not MIN_IMAGES <= len(logits) <= MAX_IMAGES:

@@ -69,7 +69,7 @@ class PublicDetector:
     facts: stored.Facts
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "PublicDetector":
+    def load(cls, folder: str | os.PathLike[str]) -> PublicDetector:
         """Read the weights and the calibration. The folder's SavedModel, which is code, is never run."""
         facts, arrays = stored.read(Path(folder))
         return cls(Scorer(arrays), Calibration.of(arrays.get(_CALIBRATION, np.zeros(0))), facts)

@@ -18,7 +18,7 @@ from detect.public.detector import PublicDetector, Scorer
 from detect.public.lessons import Lessons, throwaway_mark
 from detect.public.student import Schooling, train_student
 from ganmark.keyed import mark_key
-from ganmark.reading import Gridded
+from ganmark.read import Gridded
 from stitchmark import edits
 from stitchmark.data import Source, singles
 from stitchmark.errors import InputError

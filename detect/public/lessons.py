@@ -14,10 +14,10 @@ from scipy.special import expit
 
 from detect.public.view import SHAPE, view_of_pixels
 from ganmark import grid
-from ganmark.embedding import Embedding
+from ganmark.embed import Embedding
 from ganmark.generator import shipped_generator
 from ganmark.keyed import MarkKey
-from ganmark.reading import Gridded, residual
+from ganmark.read import Gridded, residual
 from stitchmark import edits
 from stitchmark.secret import KEY_BYTES, SecretKey
 

@@ -62,7 +62,7 @@ def write(folder: Path, facts: Facts, arrays: dict[str, np.ndarray]) -> None:
 def read(folder: Path) -> tuple[Facts, dict[str, np.ndarray]]:
     if not all((folder / name).is_file() for name in ("detector.json", "detector.npz")):
         raise InputError(f"{folder} is not a detector: it needs detector.json and detector.npz.")
-    facts = read_versioned(folder / "detector.json", Facts, MAX_FACTS_BYTES)
+    facts = read_versioned(folder / "detector.json", [Facts], MAX_FACTS_BYTES)
     try:
         return facts, _arrays(folder / "detector.npz")
     # NumPy and zipfile raise a dozen unrelated types on damaged input.

@@ -58,7 +58,7 @@ class Client:
         text = content.decode("utf-8-sig", errors="replace")
         try:
             reply = json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             reply = None
         if status != 200 or not isinstance(reply, dict) or reply.get("error"):
             raise self._refusal(url, status, reply, text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from frontier.suspects.quoting import quote
 from stitchmark.errors import SuspectError
 
 ColumnKind = Literal["label", "probability", "logit"]
-_Input = TypeVar("_Input")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class BatchTooLarge(SuspectError):
     """The suspect turned a batch down for its size, so a smaller one may pass."""
 
 
-def only_input(inputs: Mapping[str, _Input]) -> tuple[str, _Input]:
+def only_input[Input](inputs: Mapping[str, Input]) -> tuple[str, Input]:
     """The name and declaration of a suspect's one input."""
     if len(inputs) != 1:
         raise SuspectError(
@@ -61,7 +60,7 @@ def only_input(inputs: Mapping[str, _Input]) -> tuple[str, _Input]:
     return next(iter(inputs.items()))
 
 
-def serving_signature(signatures: Mapping[str, _Input]) -> tuple[str, _Input]:
+def serving_signature[Input](signatures: Mapping[str, Input]) -> tuple[str, Input]:
     """The name and value of a SavedModel's default signature, or of its only one."""
     names = [name for name in signatures if not name.startswith("__saved_model_")]
     if "serving_default" in names:

@@ -20,7 +20,7 @@ def checked_range(value: Range, name: str) -> np.ndarray:
     try:
         low, high = value
         bounds = np.stack(np.broadcast_arrays(np.ravel(low), np.ravel(high))).astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         bounds = np.empty((2, 0))
     if not (bounds.size and np.isfinite(bounds).all() and (bounds[0] < bounds[1]).all()):
         raise InputError(

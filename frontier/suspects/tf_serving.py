@@ -103,7 +103,7 @@ def _unwrap(value: Any, depth: int = 2) -> Any:
     if isinstance(value, dict) and list(value) == ["b64"]:
         try:
             return base64.b64decode(value["b64"], validate=True)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise SuspectError("The server's reply holds malformed base64.") from None
     if depth and isinstance(value, dict):
         return {name: _unwrap(item, depth - 1) for name, item in value.items()}

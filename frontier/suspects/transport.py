@@ -33,7 +33,7 @@ class _BoundedRetry(Retry):
     def parse_retry_after(self, retry_after: str) -> float:
         try:
             return min(super().parse_retry_after(retry_after), MAX_RETRY_AFTER_SECONDS)
-        except (InvalidHeader, ValueError):
+        except InvalidHeader, ValueError:
             return 0
 
 

@@ -1,7 +1,7 @@
 """What the two serving protocols' JSON has in common."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pydantic
@@ -10,11 +10,10 @@ from frontier.suspects.outputs import as_array
 from frontier.suspects.quoting import quote
 from stitchmark.errors import SuspectError
 
-_Message = TypeVar("_Message", bound=pydantic.BaseModel)
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
 
-def parse(form: type[_Message], reply: Any) -> _Message:
+def parse[Message: pydantic.BaseModel](form: type[Message], reply: Any) -> Message:
     try:
         return form.model_validate(reply)
     except pydantic.ValidationError as error:

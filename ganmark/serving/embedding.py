@@ -1,10 +1,10 @@
-"""`ganmark.embedding` inside a graph."""
+"""`ganmark.embed` inside a graph."""
 
 import tensorflow as tf
 
-from ganmark import embedding, visibility
+from ganmark import embed, visibility
 from ganmark.generator import Generator
-from ganmark.refinement import STEPS, stepper
+from ganmark.refine import STEPS, stepper
 from ganmark.serving import planes
 from ganmark.serving.keyed import GraphKey, Signs, chips_of
 from ganmark.viewer import CROP, Viewer
@@ -26,16 +26,16 @@ def watermark(
     """The change to add to the picture's colours, refined if there is a `viewer`."""
     limit = visibility.limit(luma, planes.Filters, planes.Filters)
     limit *= tf.cast(planes.resampled(picture.alpha, tf.shape(luma))[..., 0] > 0.5, tf.float32)
-    noise, budget = key.noise(signs, tf.shape(luma)), embedding.budget_of(viewer is not None)
+    noise, budget = key.noise(signs, tf.shape(luma)), embed.budget_of(viewer is not None)
 
     def shaped(share: float | tf.Tensor) -> tf.Tensor:
-        return generator.shape_noise(noise, luma, limit, embedding.energy(share, budget))
+        return generator.shape_noise(noise, luma, limit, embed.energy(share, budget))
 
-    chips = shaped(1.0 if viewer is None else embedding.MARK_SHARE)
+    chips = shaped(1.0 if viewer is None else embed.MARK_SHARE)
     if viewer is not None:
         score = tf.reduce_max(key.proof_scores(chips_of(luma + chips)))
-        if score < embedding.AMPLE_Z:
-            chips = shaped(embedding.raised_share(score, tf))
+        if score < embed.AMPLE_Z:
+            chips = shaped(embed.raised_share(score, tf))
     change = planes.resampled(chips[..., None], tf.shape(picture.alpha)[:2])
     if viewer is not None:
         change += _refinement(picture, _added(picture, change), limit, budget, viewer)
@@ -46,7 +46,7 @@ def within_budget(picture: Picture, change: tf.Tensor, budget: float, strength: 
     scale, allowed = strength, budget * strength**2
     error = _error(picture, _added(picture, scale * change))
     while error > allowed:
-        scale *= embedding.weakening(allowed, error)
+        scale *= embed.weakening(allowed, error)
         error = _error(picture, _added(picture, scale * change))
     return _added(picture, scale * change)
 
@@ -81,9 +81,9 @@ def _refinement(
         places = tf.cast(tf.range(side) * across, tf.float64) / tf.cast(side, tf.float64)
         places = (places + tf.cast(corner[axis], tf.float64)) * (tf.shape(limit)[0] / size[0])
         near = planes.sampled(near, places, axis, planes.linear)
-    allowed = embedding.allowed_change(near, tf)
+    allowed = embed.allowed_change(near, tf)
     spare = tf.nn.relu(budget - _error(picture, marked)) * tf.cast(tf.reduce_prod(size / across), tf.float32)
-    levels = embedding.LEVELS
+    levels = embed.LEVELS
     spent = 0.5 * tf.reduce_mean(tf.square(tf.minimum(allowed, levels[:, None, None])), (1, 2))
     passed = tf.clip_by_value(tf.math.divide_no_nan(spare - spent[:-1], spent[1:] - spent[:-1]), 0, 1)
     reach = tf.minimum(allowed, tf.reduce_sum(passed) * levels[1])[..., None]

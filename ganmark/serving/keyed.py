@@ -11,7 +11,7 @@ from ganmark import channel, layers
 from ganmark.grid import PERIOD
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.layers import SYMBOLS
-from ganmark.reading import GUESSES_A_HALF, WRONG_MESSAGE_RATE, log_tail
+from ganmark.read import GUESSES_A_HALF, WRONG_MESSAGE_RATE, log_tail
 from ganmark.serving import hashes, planes
 from stitchmark.secret import SecretKey
 

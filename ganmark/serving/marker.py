@@ -5,14 +5,22 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from ganmark import marking
-from ganmark.embedding import budget_of
+from ganmark.embed import budget_of
 from ganmark.generator import Generator, shipped_generator
 from ganmark.layers import SYMBOLS
 from ganmark.serving import planes
 from ganmark.serving.embedding import luma_of, watermark, within_budget
 from ganmark.serving.keyed import GraphKey, chips_of, score_for
 from ganmark.viewer import Viewer, viewer_of
+from ganmark.watermark import (
+    EARLIER_MARK_CHANCE,
+    MIN_PIXELS,
+    MIN_SIDE,
+    READABLE_Z,
+    STRENGTHS,
+    TOO_SMALL,
+    UNREADABLE,
+)
 from stitchmark import graph_images
 from stitchmark.export import save_signatures, write_versioned
 from stitchmark.graph_images import Picture, checked
@@ -68,8 +76,8 @@ def _marked_file(
     )
     pixels = graph_images.decode(content)
     picture, size = graph_images.split(pixels), tf.shape(pixels)[:2]
-    large = (tf.reduce_min(size) >= marking.MIN_SIDE) & (tf.reduce_prod(size) >= marking.MIN_PIXELS)
-    shape = planes.grid_shape(checked(size, large, f"This image is {marking.TOO_SMALL}"))
+    large = (tf.reduce_min(size) >= MIN_SIDE) & (tf.reduce_prod(size) >= MIN_PIXELS)
+    shape = planes.grid_shape(checked(size, large, f"This image is {TOO_SMALL}"))
     luma = luma_of(picture, shape)
     luma = checked(
         luma, ~_is_marked(picture, luma, keys), "This image already has your mark. Mark the original."
@@ -77,12 +85,12 @@ def _marked_file(
     signs = keys[-1].signs(luma, message)
     change = watermark(picture, luma, keys[-1], signs, generator, viewer)
     colours, score = picture.colours, 0.0
-    for strength in tf.constant(marking.STRENGTHS):
+    for strength in tf.constant(STRENGTHS):
         marked = within_budget(picture, change, budget_of(viewer is not None), strength)
         colours, score = marked.colours, keys[-1].read(signs, luma_of(marked, shape))
-        if score >= marking.READABLE_Z:
+        if score >= READABLE_Z:
             break
-    colours = checked(colours, score >= marking.READABLE_Z, marking.UNREADABLE)
+    colours = checked(colours, score >= READABLE_Z, UNREADABLE)
     return graph_images.encode(Picture(colours, picture.alpha), tf.shape(pixels)[2]), score
 
 
@@ -94,4 +102,4 @@ def _is_marked(picture: Picture, luma: tf.Tensor, keys: list[GraphKey]) -> tf.Te
         chips_of(luma if tf.reduce_all(full == tf.shape(luma)) else luma_of(picture, full)),
     ]
     best = tf.reduce_max([key.proof_scores(chips) for key in keys for chips in grids])
-    return best >= score_for(marking.EARLIER_MARK_CHANCE, SYMBOLS)
+    return best >= score_for(EARLIER_MARK_CHANCE, SYMBOLS)

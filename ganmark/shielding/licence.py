@@ -29,7 +29,7 @@ class Licence:
     key: SecretKey
 
     @classmethod
-    def of(cls, secret: Secret, examples: Iterable[Single]) -> "Licence":
+    def of(cls, secret: Secret, examples: Iterable[Single]) -> Licence:
         key, digest = require_secret(secret).current, hashlib.sha256()
         for pixels, label, _ in examples:
             digest.update(repr((pixels.shape, label)).encode())
@@ -46,10 +46,10 @@ class Licence:
         write_file(path, stored.encoded(), private=True)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Licence":
+    def load(cls, path: str | os.PathLike[str]) -> Licence:
         if not Path(path).is_file():
             raise InputError(f"There is no licence at {path}.")
-        stored = read_versioned(path, _Stored, MAX_FILE_BYTES)
+        stored = read_versioned(path, [_Stored], MAX_FILE_BYTES)
         licence = cls(SecretKey(bytes.fromhex(stored.key)))
         if licence.fingerprint != stored.fingerprint:
             raise InputError(f"{path} is damaged: its key does not match its fingerprint.")

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,7 @@ from stitchmark.data.folders import folder_examples
 from stitchmark.data.named import named_examples
 from stitchmark.errors import InputError
 
-Source: TypeAlias = str | os.PathLike[str] | np.ndarray | tuple[Any, ...] | list[Any] | tf.data.Dataset
+type Source = str | os.PathLike[str] | np.ndarray | tuple[Any, ...] | list[Any] | tf.data.Dataset
 SHUFFLE_BUFFER = 10_000
 
 

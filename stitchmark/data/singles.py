@@ -53,4 +53,6 @@ def _unbatched(batches: tf.data.Dataset, white: float) -> Iterator[Single]:
         images = with_channels(images).numpy()
         if images.dtype != np.uint8:
             images = np.clip(np.rint(images * np.float32(255 / white)), 0, 255).astype(np.uint8)
-        yield from map(Single, images[..., 0] if images.shape[3] == 1 else images, labels.numpy().tolist())
+        yield from map(
+            Single, images[..., 0] if images.shape[3] == 1 else images, labels.numpy().tolist(), strict=False
+        )

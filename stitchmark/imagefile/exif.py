@@ -69,7 +69,7 @@ def load(source: bytes, offset: int | None = None, group: int | None = None) -> 
 def _first_directory(source: bytes) -> Directory | None:
     try:
         return load(source)
-    except (SyntaxError, struct.error):  # No EXIF, or none that any viewer could read.
+    except SyntaxError, struct.error:  # No EXIF, or none that any viewer could read.
         return None
 
 

@@ -50,7 +50,7 @@ class ImageFile:
         self.pixels = np.ascontiguousarray(_turn(samples.pixels(), codec.orientation))
 
     @classmethod
-    def decode(cls, content: bytes) -> "ImageFile":
+    def decode(cls, content: bytes) -> ImageFile:
         """Raises `InputError`, naming the cause, for a file that cannot be read or written back."""
         codec = _open(content)
         if codec.unwritable:
@@ -59,7 +59,7 @@ class ImageFile:
             return cls(codec, codec.read())
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "ImageFile":
+    def open(cls, path: str | os.PathLike[str]) -> ImageFile:
         with _naming(path):
             return cls.decode(read_content(path))
 
@@ -166,7 +166,7 @@ def _turn(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def _reading(format: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except DecompressionBombError as error:  # Pillow's limit is its user's to set, so it is left as it is.
         raise InputError(f"This {format} image is too large. {error} Scale it down first.") from error

@@ -5,6 +5,7 @@ import logging
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -71,7 +72,7 @@ class Png(Codec):
         return Samples.of(values, np.iinfo(values.dtype).max)
 
     def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        ways: list[dict[str, int]] = [{"level": 4}]
+        ways: list[dict[str, Any]] = [{"level": 4}]
         if self._content[_COLOUR_TYPE] == _PALETTE:  # Its few colours still repeat, which filters would hide.
             ways += [{"level": 6, "filter": imagecodecs.PNG.FILTER.NONE}]
         coded = memoryview(min((imagecodecs.png_encode(samples.squeezed(), **way) for way in ways), key=len))

@@ -1,7 +1,6 @@
 """Stable Diffusion's autoencoder (Rombach et al., 2022), with the weights of `sd-vae-ft-mse`."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -14,7 +13,7 @@ CHECKPOINT = Checkpoint("stabilityai/sd-vae-ft-mse", "diffusion_pytorch_model.sa
 CELL = 8  # Pixels along one side of a latent.
 LATENT_SCALE = 0.18215  # Gives the diffusion model latents of about unit variance.
 
-X: TypeAlias = keras.KerasTensor
+type X = keras.KerasTensor
 Factors = list[tuple[np.ndarray, np.ndarray | None]]
 Factorise = Callable[[str, np.ndarray, np.ndarray], Factors]
 

@@ -3,17 +3,13 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _BUILDING = threading.RLock()
 
 
-def once(build: Callable[P, T]) -> Callable[P, T]:
+def once[**P, T](build: Callable[P, T]) -> Callable[P, T]:
     """Like `functools.cache`, but safe when the first calls race, or come from inside a `tf.function`."""
     cached: Callable[..., T] = functools.cache(build)
 

@@ -41,7 +41,7 @@ class OutputFolder:
     def holds_ours(self, name: Path) -> bool:
         try:
             return self._entry_behind(name) is not None
-        except (InputError, OSError):
+        except InputError, OSError:
             return False
 
     def save(self, name: Path, job: str, content: bytes) -> Path:

@@ -69,5 +69,5 @@ class Meter:
 def _cost(task: Task, source: Source) -> float:
     try:
         return task.cost(*stored_size(read(source)))
-    except (InputError, OSError):  # The batch reports it.
+    except InputError, OSError:  # The batch reports it.
         return task.cost(1, 1)

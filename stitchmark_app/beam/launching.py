@@ -34,7 +34,7 @@ class Launch:
     local: bool
 
     @classmethod
-    def of(cls, name: str, flags: Sequence[str], run_dir: Path | None) -> "Launch":
+    def of(cls, name: str, flags: Sequence[str], run_dir: Path | None) -> Launch:
         direct = _DIRECT.get(name.lower())
         try:
             runner = create_runner(direct or name)

@@ -2,14 +2,18 @@
 
 import argparse
 import contextlib
+import hashlib
 import io
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cloak
 from cloak.settings import EFFORTS, Settings
 from stitchmark.errors import InputError
 from stitchmark_app import options
+from stitchmark_app.batch import Outcome, Progress, Task
 from stitchmark_app.output import tell
 
 if TYPE_CHECKING:
@@ -67,7 +71,7 @@ def cloak_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("effort", "budget", "encoders", "vgg19")}
 
 
-def inputs(args: argparse.Namespace) -> list["Source"]:
+def inputs(args: argparse.Namespace) -> list[Source]:
     from stitchmark_app.batch.folder import RECORD
     from stitchmark_app.batch.sources import find
 
@@ -75,14 +79,13 @@ def inputs(args: argparse.Namespace) -> list["Source"]:
         return find(args.paths, lambda folder: (folder / RECORD).exists())
 
 
-def target_style(args: argparse.Namespace) -> "Style":
+def target_style(args: argparse.Namespace) -> Style:
     """The portfolio's one style, which is recorded in the output folder."""
-    import cloak
     from stitchmark.imagefile import read_pixels
     from stitchmark_app.batch.plan import Plan
     from stitchmark_app.batch.pool import read
 
-    def works(sources: list["Source"]) -> Iterator["np.ndarray"]:
+    def works(sources: list[Source]) -> Iterator[np.ndarray]:
         for source in sources[:: 1 + len(sources) // _WORKS_COMPARED]:
             with contextlib.suppress(InputError, OSError):  # The batch reports it.
                 yield read_pixels(read(source))
@@ -109,12 +112,43 @@ def describe(fields: Mapping[str, Any]) -> str:
     return f"the cloak did not take: {effect} at LPIPS {fields['lpips']:.3f}, and it needs {needed:.1%}"
 
 
+@dataclass(frozen=True, eq=False)
+class CloakTask(Task):
+    """`options` are the fields of `cloak.Settings`.
+
+    `measured`, if given, collects each result by the digest of its input and output, for a report.
+    """
+
+    style: Style
+    options: Mapping[str, Any]
+    measured: dict[bytes, cloak.Evidence] | None = field(default=None, kw_only=True)
+    one_at_a_time = True
+
+    def load(self) -> None:
+        cloak.load_models(**self.options)
+
+    def settings(self) -> Mapping[str, Any]:
+        from cloak.portfolio import identity
+
+        return {"cloak": identity(self.style), **vars(Settings(**self.options))}
+
+    def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        result = cloak.apply_file(content, self.style, progress=progress, **self.options)
+        if self.measured is not None:
+            self.measured[hashlib.sha256(content + result.content).digest()] = result
+        return Outcome(result.content, result.summary(), result.took)
+
+    def describe(self, fields: Mapping[str, Any]) -> str:
+        return describe(fields)
+
+    def cost(self, width: int, height: int) -> float:
+        return sum(Settings(**self.options).costs(width, height).values())
+
+
 def run(args: argparse.Namespace) -> int:
-    import cloak
     from stitchmark_app.batch import exit_code
     from stitchmark_app.batch_options import check_batch_options, run_batch
     from stitchmark_app.commands import cloak_report
-    from stitchmark_app.tasks.cloaking import Cloaking
 
     check_batch_options(args)
     settings = cloak_settings(args)
@@ -122,7 +156,7 @@ def run(args: argparse.Namespace) -> int:
         cloak_report.check_place(args.report, args.out)
     style = target_style(args)
     measured: dict[bytes, cloak.Evidence] = {}
-    task = Cloaking(style, settings, measured=measured if args.report and not args.runner else None)
+    task = CloakTask(style, settings, measured=measured if args.report and not args.runner else None)
     code = exit_code(run_batch(task, args))
     if args.report:
         cloak_report.write(args.report, inputs(args), args.out, measured, style, settings)

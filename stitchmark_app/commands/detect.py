@@ -2,10 +2,17 @@
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import detect
+from protect.seal import is_sealed
+from stitchmark.imagefile import read_pixels, read_tags
 from stitchmark_app import options, output
+from stitchmark_app.batch import Outcome, Progress, Task
+from stitchmark_app.batch.secret_file import SecretFile
 from stitchmark_app.batch_options import run_batch
 from stitchmark_app.startup import import_tensorflow_quietly
 
@@ -37,17 +44,59 @@ def describe(fields: Mapping[str, Any]) -> str:
     return text + ("; cloaked, with its pixels as `protect` saved them" if fields.get("cloaked") else "")
 
 
+@dataclass(frozen=True)
+class DetectTask(Task):
+    secret: SecretFile
+    threshold: float = 1e-6
+    tensorflow = False
+
+    def load(self) -> None:
+        self.secret.load()
+
+    def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        secret, pixels, tags = self.secret.load(), read_pixels(content), read_tags(content)
+        fields = asdict(detect.find_mark(pixels, secret, self.threshold))
+        cloaked = fields["found"] and is_sealed(pixels, tags.instance_id, secret)
+        return Outcome(b"", {**fields, "data_mining": tags.data_mining, "cloaked": cloaked})
+
+    def describe(self, fields: Mapping[str, Any]) -> str:
+        return describe(fields)
+
+
+@cache
+def _detector(folder: Path) -> detect.PublicDetector:
+    return detect.PublicDetector.load(folder)
+
+
+@dataclass(frozen=True)
+class PublicDetectTask(Task):
+    folder: Path
+    threshold: float
+
+    @classmethod
+    def of(cls, folder: Path, threshold: float | None) -> PublicDetectTask:
+        return cls(folder.absolute(), _detector(folder.absolute()).calibration.checked(threshold))
+
+    def load(self) -> None:
+        _detector(self.folder)
+
+    def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
+        finding = _detector(self.folder).find(read_pixels(content), self.threshold)
+        return Outcome(b"", {**asdict(finding), "data_mining": read_tags(content).data_mining})
+
+    def describe(self, fields: Mapping[str, Any]) -> str:
+        return describe(fields)
+
+
 def run(args: argparse.Namespace) -> int:
     from stitchmark_app.batch.report import FOUND, MISSED, exit_code
-    from stitchmark_app.tasks.detecting import Detecting, PubliclyDetecting
-    from stitchmark_app.tasks.secret_file import SecretFile
 
-    task: Detecting | PubliclyDetecting
+    task: DetectTask | PublicDetectTask
     if args.detector:
         import_tensorflow_quietly()
-        task = PubliclyDetecting.of(args.detector, args.threshold)
+        task = PublicDetectTask.of(args.detector, args.threshold)
     else:
-        task = Detecting(SecretFile.at(args.secret), args.threshold or Detecting.threshold)
+        task = DetectTask(SecretFile.at(args.secret), args.threshold or DetectTask.threshold)
     counts = run_batch(task, args)
     checked = counts[FOUND] + counts[MISSED]
     output.tell(

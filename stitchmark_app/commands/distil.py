@@ -49,7 +49,7 @@ def recalibrate(args: argparse.Namespace) -> int:
     return _publish(detect.recalibrate(detect.PublicDetector.load(args.detector), args.data), args)
 
 
-def _publish(detector: "PublicDetector", args: argparse.Namespace) -> int:
+def _publish(detector: PublicDetector, args: argparse.Namespace) -> int:
     detector.save(args.out)
     facts, calibration = detector.facts, detector.calibration
     rates = "".join(f"\n  {name:24}{share:5.0%}" for name, share in facts.found.items())

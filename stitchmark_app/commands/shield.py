@@ -34,7 +34,7 @@ def register(commands: options.Commands) -> None:
     off.set_defaults(run=unshield)
 
 
-def _save_licence(licence: "Licence", args: argparse.Namespace) -> Path:
+def _save_licence(licence: Licence, args: argparse.Namespace) -> Path:
     """Beside the secret, not the output, so that it is not published along with the data."""
     path: Path = args.licence or args.secret.with_name(f"{args.out.stem}-{licence.fingerprint[:8]}.licence")
     if path.resolve().is_relative_to(args.out.resolve()):

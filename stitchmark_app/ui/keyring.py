@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stitchmark.errors import InputError
 from stitchmark.secret import MAX_KEYS, Secret
-from stitchmark_app.tasks.secret_file import SecretFile
+from stitchmark_app.batch.secret_file import SecretFile
 
 
 class Keyring:

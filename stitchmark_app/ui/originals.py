@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import PIL.Image
 
-from cloak.view import check_shape
+from cloak.preprocess import check_shape
 from stitchmark.atomic import write_file
 from stitchmark.imagefile import ImageFile
 from stitchmark_app.batch.report import printable

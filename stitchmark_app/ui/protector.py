@@ -18,8 +18,8 @@ from stitchmark_app.batch.report import explained
 from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.worker import DISK_FULL, Worker
 from stitchmark_app.commands.cloak import STYLE_RECORD
+from stitchmark_app.commands.protect import ProtectTask
 from stitchmark_app.startup import import_tensorflow_quietly
-from stitchmark_app.tasks.protecting import Protecting
 from stitchmark_app.ui.pace import guessed_pace
 from stitchmark_app.ui.state import Work
 from stitchmark_app.ui.studio import Studio
@@ -38,7 +38,7 @@ def protecting(studio: Studio) -> Task:
         read_pixels(studio.originals.path(work)) for work in works[:: 1 + len(works) // _WORKS_COMPARED]
     )
     style = cloak.portfolio_style(choices.folder / STYLE_RECORD, sample)
-    return Protecting(style, choices.cloak_options, studio.keyring.file)
+    return ProtectTask(style, choices.cloak_options, studio.keyring.file)
 
 
 class Protector(threading.Thread):

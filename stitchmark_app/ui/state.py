@@ -50,7 +50,7 @@ class State(pydantic.BaseModel):
     pace: float | None = None
 
     @classmethod
-    def load(cls, path: Path) -> "State":
+    def load(cls, path: Path) -> State:
         try:
             return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
         except pydantic.ValidationError:

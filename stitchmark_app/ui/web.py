@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from stitchmark.errors import StitchmarkError
 from stitchmark.imagefile import read_pixels
-from stitchmark_app.tasks.detecting import Detecting
+from stitchmark_app.commands.detect import DetectTask
 from stitchmark_app.ui import wording
 from stitchmark_app.ui.guard import guard
 from stitchmark_app.ui.originals import as_png
@@ -57,7 +57,7 @@ def create_app(studio: Studio, protector: Protector, leave: Callable[[], None]) 
     def check() -> dict[str, Any]:
         with studio.changed:
             secret, fingerprints = studio.keyring.file, studio.keyring.fingerprints
-        outcome = Detecting(secret).apply(request.get_data(), None, lambda share, stage: None)
+        outcome = DetectTask(secret).apply(request.get_data(), None, lambda share, stage: None)
         return wording.verdict(outcome.fields, fingerprints)
 
     @pages.post("/backup")

@@ -1,0 +1,17 @@
+from .cloaking import Cloaked as Cloaked
+from .cloaking import CloakedFile as CloakedFile
+from .cloaking import apply as apply
+from .cloaking import apply_file as apply_file
+from .cloaking import load_models as load_models
+from .cloaking import measure as measure
+from .encoders import Encoder as Encoder
+from .evidence import Evidence as Evidence
+from .portfolio import portfolio_style as portfolio_style
+from .report import ReportEntry as ReportEntry
+from .report import report_page as report_page
+from .settings import EFFORTS as EFFORTS
+from .settings import Effort as Effort
+from .settings import Settings as Settings
+from .styles import STYLES as STYLES
+from .styles import Style as Style
+from .styles import choose_style as choose_style

@@ -1,0 +1,10 @@
+from .adversaries import gen_adversaries as gen_adversaries
+from .auditing import CHANGES as CHANGES
+from .auditing import AuditRow as AuditRow
+from .auditing import audit as audit
+from .evidence import write_evidence as write_evidence
+from .key import Key as Key
+from .marking import watermark as watermark
+from .marking import watermark_copies as watermark_copies
+from .verification import Verdict as Verdict
+from .verification import verify as verify

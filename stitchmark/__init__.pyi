@@ -1,0 +1,10 @@
+from .data import load as load
+from .data import sample_path as sample_path
+from .errors import InputError as InputError
+from .errors import StitchmarkError as StitchmarkError
+from .errors import SuspectError as SuspectError
+from .export import export_classifier as export_classifier
+from .metrics import lpips as lpips
+from .metrics import psnr as psnr
+from .metrics import ssim as ssim
+from .secret import Secret as Secret

@@ -1,1 +1,0 @@
-"""What `mark`, `detect`, `cloak` and `protect` do to one file. Each imports its part only when it runs."""
