@@ -51,14 +51,41 @@ def _spans(length: int, margin: int) -> list[_Span]:
 
 
 def psnr(a: pixels.Image, b: pixels.Image) -> float:
-    """Peak signal-to-noise ratio in dB, `10 log10(255² / mean squared error)`; infinite for equal images."""
+    """Peak signal-to-noise ratio, `10 log10(255² / mean squared error)`.
+
+    Args:
+        a: A uint8 array or a PIL image.
+        b: Another of the same size.
+
+    Returns:
+        Decibels; infinite for equal images.
+
+    Raises:
+        InputError: The sizes differ.
+
+    Example:
+        >>> grey = np.full((8, 8), 100, np.uint8)
+        >>> round(stitchmark.psnr(grey, grey + 1), 1)
+        48.1
+    """
     first, second = _pair(a, b, "PSNR", 1)
     error = cv2.norm(first, second, cv2.NORM_L2SQR) / first.size
     return 10 * math.log10(255**2 / error) if error else math.inf
 
 
 def ssim(a: pixels.Image, b: pixels.Image) -> float:
-    """Structural similarity (Wang et al., 2004), 1 for equal images: an 11 px Gaussian window, on RGB."""
+    """Structural similarity (Wang et al., 2004), with an 11 px Gaussian window, on RGB.
+
+    Args:
+        a: A uint8 array or a PIL image.
+        b: Another of the same size.
+
+    Returns:
+        At most 1, which equal images reach.
+
+    Raises:
+        InputError: The sizes differ, or a side is under 11 px.
+    """
     first, second = _pair(a, b, "SSIM", SSIM_WINDOW)
     edge = SSIM_WINDOW // 2
     c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
@@ -78,9 +105,20 @@ def ssim(a: pixels.Image, b: pixels.Image) -> float:
 
 
 def lpips(a: pixels.Image, b: pixels.Image) -> float:
-    """Learned perceptual distance (Zhang et al., 2018) on VGG16 at full resolution, 0 for equal images.
+    """Learned perceptual distance (Zhang et al., 2018) on VGG16, at full resolution.
 
     A large image is compared in overlapping tiles, so memory does not grow with its size. Time does.
+    The first call downloads VGG16.
+
+    Args:
+        a: A uint8 array or a PIL image.
+        b: Another of the same size.
+
+    Returns:
+        0 for equal images. About 0.05 is hard to see.
+
+    Raises:
+        InputError: The sizes differ, or a side is under 16 px.
     """
     from stitchmark.networks import lpips as network
 

@@ -57,20 +57,47 @@ def _new_key() -> SecretKey:
 
 @dataclass(frozen=True)
 class Secret:
-    """The newest key marks; all of them detect. Its holder can find, forge and erase its marks."""
+    """The keys behind an owner's image marks. Whoever holds them can find, forge and erase those marks.
+
+    Attributes:
+        keys: Oldest first. The newest marks, and all of them detect.
+
+    Example:
+        >>> secret = stitchmark.Secret.create()
+        >>> secret.save("my.secret")
+        >>> stitchmark.Secret.load("my.secret") == secret
+        True
+    """
 
     keys: tuple[SecretKey, ...]
 
     @classmethod
     def create(cls) -> Secret:
+        """Make a secret from the system's source of randomness.
+
+        Returns:
+            A secret of one key. Save it before you mark anything with it.
+        """
         return cls((_new_key(),))
 
     @property
     def current(self) -> SecretKey:
+        """The key that marks."""
         return self.keys[-1]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Secret:
+        """Read a secret file.
+
+        Args:
+            path: A file from `save`, `stitchmark keygen` or the page's backup.
+
+        Returns:
+            The secret, with all its keys.
+
+        Raises:
+            InputError: The file is missing, damaged, or from a newer release.
+        """
         if not Path(path).is_file():
             raise InputError(f"There is no secret at {path}. Make one with `stitchmark keygen`.")
         stored = read_versioned(path, [_Stored], MAX_FILE_BYTES).keys
@@ -80,12 +107,29 @@ class Secret:
         return cls(keys)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that only its owner can read. An existing file is never replaced."""
+        """Write the secret to a file that only its owner can read.
+
+        Args:
+            path: A name that is not taken.
+
+        Raises:
+            InputError: `path` exists. It is never replaced.
+        """
         write_file(path, self._encoded(), private=True)
 
     @classmethod
     def rotate(cls, path: str | os.PathLike[str]) -> Secret:
-        """Add a new key to the file at `path`, keeping every old one, and return the result."""
+        """Add a new key to a secret file, and keep every old one.
+
+        Args:
+            path: The file, which is rewritten under a lock, whole or not at all.
+
+        Returns:
+            The secret as it now is.
+
+        Raises:
+            InputError: The file cannot be read, or holds 1,000 keys already.
+        """
         cls.load(path)  # before a lock file is made beside a mistyped name
         path = Path(path).resolve()
         with filelock.FileLock(path.with_name(f".{path.name}.lock")):
