@@ -1,7 +1,5 @@
-"""Turn a suspect model, wherever it runs, into predicted labels."""
+"""Turn a suspect model, wherever it runs, into predicted labels or embeddings."""
 
-from frontier.suspects.keras_file import load_keras
-from frontier.suspects.opening import open_suspect
-from frontier.suspects.suspect import Suspect
+import lazy_loader
 
-__all__ = ["Suspect", "load_keras", "open_suspect"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

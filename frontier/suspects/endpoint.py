@@ -1,13 +1,23 @@
 """What every kind of suspect is reduced to: a declared input, and a call on one batch."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from frontier.suspects.quoting import quote
 from stitchmark.errors import SuspectError
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def quote(value: object, limit: int = 300) -> str:
+    """One short line without control characters."""
+    text = _COLOUR.sub("", str(value)[: 8 * limit])
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
 
 ColumnKind = Literal["label", "probability", "logit"]
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from frontier.suspects import Suspect, open_inference, tf_serving
-from frontier.suspects.feeding import Feeder
+from frontier.suspects import Suspect, servers
+from frontier.suspects.inputs import Feeder
 from stitchmark.errors import SuspectError
 
 POINTS = np.zeros((2, 5, 5, 3), np.float32)
@@ -33,13 +33,13 @@ def v1(scores):
 
     signature = {"inputs": {"x": tensor(-1, 5, 5, 3)}, "outputs": {"scores": tensor(-1, scores.shape[1])}}
     metadata = {"metadata": {"signature_def": {"signature_def": {"serving_default": signature}}}}
-    return tf_serving.tf_serving_endpoint, metadata, {"predictions": scores.tolist()}
+    return servers.tf_serving_endpoint, metadata, {"predictions": scores.tolist()}
 
 
 def v2(scores):
     metadata = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [-1, 5, 5, 3]}]}
     output = {"name": "y", "datatype": "FP32", "shape": list(scores.shape), "data": scores.ravel().tolist()}
-    return open_inference.open_inference_endpoint, metadata, {"outputs": [output]}
+    return servers.open_inference_endpoint, metadata, {"outputs": [output]}
 
 
 def ask(make_endpoint, metadata, reply):

@@ -14,8 +14,8 @@ from model_servers.loopback import Reply, serve
 from suspect_models import POINTS, UNIT
 from urllib3.util import Retry
 
-from frontier.suspects import open_suspect, transport
-from frontier.suspects.address import looks_like_url, parse_address
+from frontier.suspects import http, open_suspect
+from frontier.suspects.http import looks_like_url, parse_address
 from stitchmark.errors import InputError, SuspectError
 
 TOKEN = "s3cret/t0ken+value"
@@ -106,7 +106,7 @@ def test_a_compressed_reply_is_read_but_not_beyond_the_cap():
         try:
             with pytest.raises(SuspectError, match="32 MiB"):
                 ask(server.url)
-            assert tracemalloc.get_traced_memory()[1] < 2 * transport.MAX_REPLY_BYTES
+            assert tracemalloc.get_traced_memory()[1] < 2 * http.MAX_REPLY_BYTES
         finally:
             tracemalloc.stop()
 
@@ -120,10 +120,10 @@ def test_a_compressed_reply_is_read_but_not_beyond_the_cap():
     ],
 )
 def test_a_silent_or_dripping_server_times_out(status, chunk, limit, cause, monkeypatch):
-    monkeypatch.setattr(transport, "RETRIES", 0)
+    monkeypatch.setattr(http, "RETRIES", 0)
     with scripted(Reply(drip(chunk), status)) as server:
         suspect = open_suspect(server.url)
-        monkeypatch.setattr(transport, limit, 0.2)
+        monkeypatch.setattr(http, limit, 0.2)
         with pytest.raises(SuspectError, match=cause):
             suspect.ask(POINTS[:1], UNIT)
 

@@ -1,16 +1,22 @@
-"""Load a `.keras` file that somebody else wrote."""
+"""Keras suspects, and loading a `.keras` file that somebody else wrote."""
 
 import json
 import os
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
-from frontier.suspects.quoting import quote
+from frontier.suspects.answers import by_name
+from frontier.suspects.endpoint import ColumnKind, Endpoint, InputSpec, only_input, quote
+from frontier.suspects.saved_model import input_spec
 from stitchmark.errors import InputError
+from stitchmark.keras_inputs import declared_inputs, infer
 
 MAX_CONFIG_BYTES = 64 * 2**20
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -96,3 +102,42 @@ def _danger(entry: dict[str, Any]) -> str | None:
     if symbol.startswith("keras.") and not _MODELLING_API.fullmatch(symbol):
         return f"a call to {quote(symbol)}, which is no part of a model"
     return None
+
+
+def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
+    """Run a Keras model as a graph, traced once for each shape of point."""
+    spec = InputSpec()
+    if inputs := declared_inputs(model):
+        _, declared = only_input({tensor.name: tensor for tensor in inputs})
+        spec = input_spec(declared)
+    column_kinds: dict[str, ColumnKind | None] = {}
+    graphs: dict[tuple[int, ...], Callable[[tf.Tensor], Any]] = {}
+
+    def forward(batch: tf.Tensor) -> dict[str, tf.Tensor]:
+        reply = infer(model, batch)
+        names = getattr(model, "output_names", ())
+        if isinstance(reply, list | tuple) and len(set(names)) == len(names) == len(reply):
+            reply = dict(zip(names, reply, strict=True))
+        outputs = by_name(reply)
+        column_kinds.update({name: _column_kind(output) for name, output in outputs.items()})
+        return outputs
+
+    def call(batch: np.ndarray) -> Any:
+        shape = batch.shape[1:]
+        if shape not in graphs:
+            signature = tf.TensorSpec((spec.fixed_batch, *shape), spec.dtype)
+            graphs[shape] = tf.function(forward, autograph=False).get_concrete_function(signature)
+        return graphs[shape](tf.constant(batch))
+
+    return Endpoint(description, call, spec, column_kinds=column_kinds)
+
+
+def _column_kind(output: Any) -> ColumnKind | None:
+    if not tf.is_symbolic_tensor(output):
+        return None
+    op = output.op
+    while op.type in ("Identity", "Cast", "Reshape", "Squeeze"):
+        op = op.inputs[0].op
+    if op.type == "Sigmoid":
+        return "probability"
+    return "logit" if op.type in ("BiasAdd", "MatMul") else None

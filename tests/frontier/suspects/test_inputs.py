@@ -9,7 +9,7 @@ from suspect_models import POINTS, UNIT
 
 from frontier.suspects import Suspect, open_suspect
 from frontier.suspects.endpoint import Endpoint, InputSpec
-from frontier.suspects.feeding import Feeder
+from frontier.suspects.inputs import Feeder
 from stitchmark.errors import InputError, SuspectError
 
 PIXELS = np.rint(POINTS * 255).astype(np.uint8)
