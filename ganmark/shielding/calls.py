@@ -11,9 +11,8 @@ from tqdm import tqdm
 
 from ganmark.shielding.licence import Licence
 from ganmark.shielding.pixels import shielded, unshielded
-from stitchmark.data import Single, Source, singles
-from stitchmark.data.singles import as_folder, splits_of
-from stitchmark.data.writing import require_shape, write_folders, write_npz
+from stitchmark.data import Single, Source, layout_of, singles, write_copy
+from stitchmark.data.writing import require_shape
 from stitchmark.errors import InputError
 from stitchmark.secret import Secret
 
@@ -22,7 +21,9 @@ Change = Callable[[Single, Licence], np.ndarray]
 
 def licence_for(source: Source, secret: Secret) -> Licence:
     """The licence that takes the shield off this data. `source` is the data before shielding."""
-    return Licence.of(secret, chain.from_iterable(singles(source, split) for split in splits_of(source)))
+    return Licence.of(
+        secret, chain.from_iterable(singles(source, split) for split in layout_of(source).splits)
+    )
 
 
 def shield(images: Any, labels: Any = None, secret: Secret | Licence | None = None) -> np.ndarray:
@@ -68,9 +69,7 @@ def write_unshielded(source: Source, out: str | os.PathLike[str], licence: Licen
 
 
 def _write(change: Change, source: Source, out: Path, licence: Licence, verbose: int) -> int:
-    origin, count = as_folder(source), 0
-    if origin and out.resolve().is_relative_to(origin.resolve()):
-        raise InputError(f"{out} is inside {origin}, where it would count as a class. Put it elsewhere.")
+    layout, count = layout_of(source), 0
 
     def changed(split: str) -> Iterator[Single]:
         nonlocal count
@@ -78,9 +77,5 @@ def _write(change: Change, source: Source, out: Path, licence: Licence, verbose:
             count += 1
             yield example._replace(pixels=change(example, licence))
 
-    splits = {split: changed(split) for split in splits_of(source)}
-    if out.suffix.lower() == ".npz":
-        write_npz(out, splits)
-    else:
-        write_folders(out, splits, origin)
+    write_copy(layout, out, {split: changed(split) for split in layout.splits})
     return count

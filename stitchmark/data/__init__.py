@@ -1,17 +1,5 @@
-"""One tf.data pipeline over every kind of source."""
+"""Data sets as people keep them. Only what returns a `tf.data.Dataset` imports TensorFlow."""
 
-from stitchmark.data.loader import UNLABELLED, MissingSplitError, Source, load, open_source, sample_path
-from stitchmark.data.named import DownloadError
-from stitchmark.data.singles import Single, singles
+import lazy_loader
 
-__all__ = [
-    "UNLABELLED",
-    "DownloadError",
-    "MissingSplitError",
-    "Single",
-    "Source",
-    "load",
-    "open_source",
-    "sample_path",
-    "singles",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

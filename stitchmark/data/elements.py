@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from stitchmark.data.arrays import MULTI_LABEL, class_indices
+from stitchmark.data.layout import UNLABELLED
 from stitchmark.errors import InputError
-
-UNLABELLED = -1
-
-
-class MissingSplitError(InputError):
-    """The source has no split of that name."""
 
 
 def _pick(value: Any, names: tuple[str, ...], what: str) -> Any:
@@ -46,9 +43,13 @@ def _is_batch(inputs: tf.Tensor, label: tf.Tensor | None) -> bool:
 def _class_indices(labels: tf.Tensor) -> tf.Tensor:
     """Labels (N,), (N, 1) or one-hot (N, classes) as int64 (N,)."""
     rows = tf.cast(tf.reshape(labels, (tf.shape(labels)[0], -1)), tf.float32)
-    indices = tf.cond(
-        tf.shape(rows)[1] > 1, lambda: tf.argmax(rows, axis=1), lambda: tf.cast(rows[:, 0], tf.int64)
-    )
+
+    def hot() -> tf.Tensor:
+        is_binary = tf.reduce_all((rows == 0) | (rows == 1))
+        tf.debugging.Assert(~is_binary | tf.reduce_all(tf.reduce_sum(rows, axis=1) == 1), [MULTI_LABEL])
+        return tf.argmax(rows, axis=1)
+
+    indices = tf.cond(tf.shape(rows)[1] > 1, hot, lambda: tf.cast(rows[:, 0], tf.int64))
     return tf.ensure_shape(indices, (None,))
 
 
@@ -59,9 +60,7 @@ def _check(inputs: tf.Tensor, label: tf.Tensor | None, batched: bool) -> None:
         return
     if label.dtype == tf.string:
         raise InputError("Labels must be class indices or one-hot rows, but are strings. Number the classes.")
-    values = tf.cast(label, tf.float32).numpy().reshape(len(inputs) if batched else 1, -1)
-    if values.shape[1] == 1 and (values != values.round()).any():
-        raise InputError(f"Labels must be whole class indices, but include {values.max():g}.")
+    class_indices(np.asarray(label if batched else label[None]), len(inputs) if batched else 1)
 
 
 def plain_batches(dataset: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
@@ -72,6 +71,10 @@ def plain_batches(dataset: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
     inputs, label = _input_and_label(*(first if isinstance(first, tuple) else (first,)))
     batched = _is_batch(inputs, label)
     _check(inputs, label, batched)
+    # The pipeline checks every row too, but only here can the error be an InputError.
+    if label is not None and len(label.shape) > batched and label.shape[-1] > 1:
+        for element in dataset.take(4 if batched else 256):
+            _check(*_input_and_label(*(element if isinstance(element, tuple) else (element,))), batched)
 
     def plain(*element: Any) -> tuple[tf.Tensor, tf.Tensor]:
         x, y = _input_and_label(*element)

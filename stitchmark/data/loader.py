@@ -1,27 +1,17 @@
 """`load`: any source as batches of (float32 image in 0..1, int64 label)."""
 
-import os
-from pathlib import Path
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
-from stitchmark.data.arrays import array_batches, as_arrays, from_npz
-from stitchmark.data.elements import UNLABELLED as UNLABELLED
-from stitchmark.data.elements import MissingSplitError as MissingSplitError
+from stitchmark.data.arrays import SCALE_SAMPLE, Arrays, Npz, white_of
 from stitchmark.data.elements import plain_batches
-from stitchmark.data.folders import folder_examples
-from stitchmark.data.named import named_examples
+from stitchmark.data.folders import ImageFolder, fit_pixels, read_named
+from stitchmark.data.named import NamedDataset
+from stitchmark.data.source import Source, opened
 from stitchmark.errors import InputError
+from stitchmark.pixels import flatten
 
-type Source = str | os.PathLike[str] | np.ndarray | tuple[Any, ...] | list[Any] | tf.data.Dataset
 SHUFFLE_BUFFER = 10_000
-
-
-def sample_path() -> Path:
-    """The bundled .npz: 7,000 Fashion-MNIST images (Zalando Research, MIT licence)."""
-    return Path(__file__).parents[1] / "samples" / "fashion_mnist.npz"
 
 
 def open_source(
@@ -32,21 +22,29 @@ def open_source(
     image_size: tuple[int, int] | None = None,
     order: np.random.Generator | None = None,
 ) -> tf.data.Dataset:
-    """Batches of (values exactly as stored, int64 label), shuffled if `order` is given."""
+    """As `load`, but the values stay exactly as they are stored, and need not be images.
+
+    Args:
+        source: Anything that `load` takes.
+        split: As for `load`.
+        batch_size: The examples in a batch.
+        image_size: The (height, width) for a folder's or a stream's images.
+        order: Shuffles, if given.
+
+    Returns:
+        Batches of (values, int64 labels).
+
+    Raises:
+        InputError: The source cannot be read, or has no such split.
+    """
     if batch_size < 1:
         raise InputError(f"`batch_size` must be at least 1. Received: {batch_size}.")
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if path.is_dir():
-            return _keep_length(folder_examples(path, split, image_size, order).batch(batch_size), batch_size)
-        if path.is_file():
-            source = from_npz(path, split)
-        elif path.suffix == ".npz" or not isinstance(source, str) or source.startswith(("/", ".", "~")):
-            raise InputError(f"{source} does not exist.")
-        else:
-            source = named_examples(source, split)
-    if not isinstance(source, tf.data.Dataset):
-        return _keep_length(array_batches(as_arrays(source), batch_size, order), batch_size)
+    data = opened(source)
+    if isinstance(data, ImageFolder):
+        return _folder_examples(data, split, image_size, order).batch(batch_size)
+    if isinstance(data, Npz | Arrays):
+        return _array_batches(data.arrays(split) if isinstance(data, Npz) else data, batch_size, order)
+    source = data.examples(split) if isinstance(data, NamedDataset) else data
     if image_size is None and order is None:
         return plain_batches(source, batch_size)
     # One at a time, since images of different sizes can only be batched once they are fitted.
@@ -58,8 +56,41 @@ def open_source(
     return singles.map(lambda x, y: (x[0], y[0])).batch(batch_size)
 
 
-def _keep_length(batches: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
-    return plain_batches(batches, batch_size).apply(tf.data.experimental.assert_cardinality(len(batches)))
+def _indices(count: int, order: np.random.Generator | None) -> tf.data.Dataset:
+    indices = tf.data.Dataset.range(count)
+    return indices if order is None else indices.shuffle(count, seed=int(order.integers(2**31)))
+
+
+def _array_batches(arrays: Arrays, batch_size: int, order: np.random.Generator | None) -> tf.data.Dataset:
+    """Batches cut from the arrays on demand, so that nothing large is copied into a graph."""
+    images, labels = arrays
+
+    def cut(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return images[indices], labels[indices]
+
+    def fetch(indices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x, y = tf.numpy_function(cut, [indices], [images.dtype, tf.int64], stateful=False)
+        return tf.ensure_shape(x, (None, *images.shape[1:])), tf.ensure_shape(y, (None,))
+
+    return _indices(len(images), order).batch(batch_size).map(fetch)
+
+
+def _folder_examples(
+    folder: ImageFolder, split: str, size: tuple[int, int] | None, order: np.random.Generator | None
+) -> tf.data.Dataset:
+    """Unbatched uint8 RGB images. Without `size`, all are fitted to the size of the first."""
+    files = list(folder.images(split))
+    size = size or read_named(files[0][0]).shape[:2]
+
+    def read(index: np.ndarray) -> tuple[np.ndarray, np.int64]:
+        file, label = files[index]
+        return fit_pixels(flatten(read_named(file)), size), np.int64(label)
+
+    def example(index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        x, y = tf.numpy_function(read, [index], [tf.uint8, tf.int64])
+        return tf.ensure_shape(x, (*size, 3)), tf.ensure_shape(y, ())
+
+    return _indices(len(files), order).map(example, num_parallel_calls=tf.data.AUTOTUNE)
 
 
 def with_channels(images: tf.Tensor) -> tf.Tensor:
@@ -85,13 +116,7 @@ def full_scale(batches: tf.data.Dataset) -> float:
     dtype = batches.element_spec[0].dtype
     if dtype in (tf.uint8, tf.uint16):
         return float(dtype.max)
-    values = np.concatenate([np.ravel(x).astype(np.float32) for x, _ in batches.unbatch().take(256)])
-    low, high = values.min(), values.max()
-    white = 1.0 if high < 2 else 255.0
-    # Cubic resampling overshoots a little.
-    if not (low >= -0.2 * white and high <= 1.2 * white):
-        raise InputError(f"Pixels must lie in 0..1 or 0..255, but span {low:g} to {high:g}. Rescale them.")
-    return white
+    return white_of(np.concatenate([np.ravel(x) for x, _ in batches.unbatch().take(SCALE_SAMPLE)]))
 
 
 def load(
@@ -103,17 +128,27 @@ def load(
     shuffle: bool = False,
     seed: int | None = None,
 ) -> tf.data.Dataset:
-    """Return batches of (float32 N×H×W×C images in 0..1, int64 labels).
+    """Read any data set as one kind of `tf.data` pipeline.
 
     Args:
         source: A tensorflow-datasets name, a folder of images (class folders give labels), an `.npz`
-            (`x_train`, `y_train`, `x_test`, `y_test`), `(images, labels)` arrays, or a `tf.data.Dataset`.
-            Images without a label get -1.
-        split: Which part of a named data set, `.npz` or folder to read.
-        image_size: Scale and centre-crop to this side, or to (height, width).
-        shuffle: Draw a new order for each epoch, from `seed`. Otherwise the source's order is kept.
+            (`x_train`, `y_train`, ...), `(images, labels)`, images alone, or a `tf.data.Dataset`.
+        split: `train`, `test` or `validation`, however the source spells it, or another split's own name.
+            Arrays and a `tf.data.Dataset` have no splits.
+        batch_size: The images in a batch.
+        image_size: Scale and centre-crop to this side, or (height, width). A folder's default is the size
+            of its first image.
+        shuffle: Draw a new order for each epoch. Otherwise the source's order is kept.
+        seed: For `shuffle`.
 
-    >>> images, labels = next(iter(load(sample_path(), batch_size=8)))
+    Returns:
+        Batches of (float32 N×H×W×C images in 0..1, int64 labels). A missing label is -1.
+
+    Raises:
+        InputError: The source cannot be read. Its kinds `MissingSplitError` and `DownloadError` are in
+            `stitchmark.data`.
+
+    >>> images, labels = next(iter(load(stitchmark.sample_path(), batch_size=8)))
     >>> images.shape, labels.shape
     (TensorShape([8, 28, 28, 1]), TensorShape([8]))
     """

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import numpy as np
 import pytest
 import requests
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import stitchmark
-from stitchmark.data import DownloadError
+from stitchmark.data import DownloadError, layout_of, singles
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 8, 6, 3), np.uint8)
 LABELS = np.repeat([0, 1, 2], 4)
@@ -96,7 +98,10 @@ def test_splits_and_lengths(tmp_path):
         ((PIXELS - 128.0, LABELS), "0..1 or 0..255"),
         ((PIXELS, LABELS + 0.5), "whole class"),
         ((PIXELS, LABELS.astype(str)), "class indices"),
+        ((PIXELS, np.tri(12)), "multi-label"),
+        (slices((PIXELS, np.tri(12))), "multi-label"),
         ([], "empty"),
+        ("s3://bucket/data", "is an address"),
         ("missing.npz", "does not exist"),
         (__file__, "not an .npz"),
     ],
@@ -106,17 +111,38 @@ def test_bad_sources_name_their_fault(source, cause):
         stitchmark.load(source)
 
 
-def test_a_named_data_set_is_read_through_tensorflow_datasets(tmp_path, monkeypatch):
+def test_a_multi_label_row_deep_in_a_stream_is_not_read_as_one_class():
+    labels = np.eye(3)[np.arange(300) % 3]
+    labels[-1] = 1
+    with pytest.raises(tf.errors.InvalidArgumentError, match="multi-label"):
+        read(slices((np.zeros((300, 2, 2, 3), np.uint8), labels)))
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise requests.ConnectionError
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr("tensorflow_datasets.core.constants.DATA_DIR", str(tmp_path))  # read once, on import
+    monkeypatch.setattr(requests.Session, "request", unreachable)
+
+
+def test_a_named_data_set_is_made_offline_from_its_archive_and_in_silence(offline, tmp_path, capsys):
     import tensorflow_datasets as tfds
+
+    url, archive = "http://127.0.0.1/swatches.bin", tmp_path / "downloads/manual/swatches.bin"
+    archive.parent.mkdir(parents=True)
+    archive.write_bytes(PIXELS.tobytes())
 
     class Swatches(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")
-        url_infos = None
+        url_infos: ClassVar = {url: tfds.download.checksums.compute_url_info(archive)}
 
         def _info(self):
             features = {
                 "image": tfds.features.Image(shape=(8, 6, 3)),
-                "label": tfds.features.ClassLabel(num_classes=3),
+                "label": tfds.features.ClassLabel(names=["red", "green", "blue"]),
             }
             return tfds.core.DatasetInfo(
                 builder=self,
@@ -125,23 +151,30 @@ def test_a_named_data_set_is_read_through_tensorflow_datasets(tmp_path, monkeypa
                 disable_shuffling=True,
             )
 
-        def _split_generators(self, _):
-            return {"train": self._generate_examples()}
+        def _split_generators(self, manager):
+            pixels = np.frombuffer(manager.download(url).read_bytes(), np.uint8).reshape(PIXELS.shape)
+            return {"train": self._generate_examples(pixels), "valid": self._generate_examples(pixels[:2])}
 
-        def _generate_examples(self):
-            return ((index, {"image": PIXELS[index], "label": LABELS[index]}) for index in range(12))
+        def _generate_examples(self, pixels):
+            return ((index, {"image": image, "label": LABELS[index]}) for index, image in enumerate(pixels))
 
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     images, labels = read("swatches")
     np.testing.assert_allclose(images, PIXELS / 255, atol=1e-6)
     np.testing.assert_array_equal(labels, LABELS)
+    out, err = capsys.readouterr()
+    assert not out and "\x1b" not in err and "\r" not in err
+    summary = layout_of("swatches").summary()
+    assert summary == {"splits": {"train": 12, "valid": 2}, "classes": ("red", "green", "blue")}
+    assert len(list(singles("swatches", "validation"))) == 2
 
 
-def test_a_dead_network_is_one_quick_error(tmp_path, monkeypatch):
-    def unreachable(*_, **__):
-        raise requests.ConnectionError
+@pytest.mark.parametrize("present", ["downloads", "downloads/manual/another set"])
+def test_a_data_set_that_needs_a_manual_download_says_where_it_goes(present, offline, tmp_path):
+    (tmp_path / present).mkdir(parents=True)
+    with pytest.raises(DownloadError, match=r"by hand, into .*downloads.manual.*ILSVRC2012_img_train"):
+        stitchmark.load("imagenet2012")
 
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setattr(requests, "head", unreachable)
+
+def test_a_dead_network_is_one_quick_error(offline):
     with pytest.raises(DownloadError, match="Cannot download cifar10"):
         stitchmark.load("cifar10")

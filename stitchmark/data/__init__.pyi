@@ -1,0 +1,14 @@
+from .layout import UNLABELLED as UNLABELLED
+from .layout import Layout as Layout
+from .layout import MissingSplitError as MissingSplitError
+from .layout import Split as Split
+from .loader import load as load
+from .loader import open_source as open_source
+from .named import DownloadError as DownloadError
+from .source import Source as Source
+from .source import layout_of as layout_of
+from .source import sample_path as sample_path
+from .stream import Example as Example
+from .stream import Single as Single
+from .stream import singles as singles
+from .writing import write_copy as write_copy
