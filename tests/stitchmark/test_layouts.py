@@ -14,7 +14,7 @@ from stitchmark.data.arrays import class_indices
 from stitchmark.errors import InputError
 
 X = np.random.default_rng(0).integers(0, 256, (6, 16, 16, 1), np.uint8)
-Y = np.array([0, 1, 2, 0, 1, 2], np.uint8)
+Y = np.array([0, 0, 1, 1, 2, 2], np.uint8)
 
 
 def tree(root, names):
