@@ -1,0 +1,115 @@
+"""Where a picture may lie in a larger image: rectangles on a page, and quadrilaterals in a photo.
+
+These come from edges alone, and know nothing of the secret.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from ganmark.sync.view import Box, View, mapped
+
+_LEAST_SIDE, _MOST_ASPECT = 64, 5
+_MOST_LINES, _MOST_RECTANGLES = 64, 60
+# Shares of a side that lie on an edge: at least, on average, and for a line that divides a rectangle in two.
+_SIDE, _SIDES, _DIVIDER = 0.4, 0.7, 0.85
+_SLANTED_LINES = 12
+_LEAST_SHARE = 0.06
+
+
+def rectangles(grey: np.ndarray) -> list[Box]:
+    """Upright rectangles in a uint8 image that no other line divides, clearest first."""
+    (rows, along_rows), (columns, along_columns) = _lines(grey), _lines(cv2.transpose(grey))
+    across, down = _shares(along_rows, columns), _shares(along_columns, rows)
+    spans_across, spans_down = (
+        (shares > _SIDE) & (ends - ends[:, None] >= _LEAST_SIDE)
+        for shares, ends in [(across, columns), (down, rows)]
+    )
+    closed = spans_across[:, None] & spans_across & spans_down.transpose(1, 2, 0)[..., None]
+    top, bottom, left, right = np.nonzero(closed & spans_down.transpose(1, 2, 0)[:, :, None])
+    clarity = np.mean(
+        [across[top, left, right], across[bottom, left, right], down[left, top, bottom], down[right, top, bottom]], axis=0
+    )
+    dividers_across, dividers_down = (np.cumsum(shares > _DIVIDER, axis=0) for shares in (across, down))
+    whole = (dividers_across[bottom - 1, left, right] == dividers_across[top, left, right]) & (
+        dividers_down[right - 1, top, bottom] == dividers_down[left, top, bottom]
+    )
+    boxes = np.column_stack([columns[left], rows[top], columns[right] - columns[left], rows[bottom] - rows[top]])
+    chosen = np.flatnonzero(whole & (clarity > _SIDES) & (boxes[:, 2:].max(1) < _MOST_ASPECT * boxes[:, 2:].min(1)))
+    distinct = cv2.dnn.NMSBoxes(boxes[chosen].tolist(), clarity[chosen].tolist(), 0, 0.8)
+    found = [Box(*boxes[chosen[index]].tolist()) for index in distinct]
+    return [box for box in found if box != Box.of(grey) and np.ptp(grey[box.slices]) > 8][:_MOST_RECTANGLES]
+
+
+def _lines(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows above which a long, straight edge runs, and where along each. The image's own edges count."""
+    step = cv2.copyMakeBorder(cv2.absdiff(grey[1:], grey[:-1]), 3, 3, 0, 0, cv2.BORDER_CONSTANT)
+    edge = (step[2:-2] > cv2.addWeighted(step[:-4], 0.75, step[4:], 0.75, 1)).view(np.uint8)
+    edge[[0, -1]] = 1
+    runs = cv2.blur(255 * edge[:, ::2], (_LEAST_SIDE // 2, 1)) > 255 * _DIVIDER
+    lengths = np.count_nonzero(runs, axis=1)
+    lengths[[0, -1]] = grey.shape[1]
+    rows = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_LINES])
+    rows = rows[lengths[rows] > 4]
+    return rows, edge[rows]
+
+
+def _shares(edges: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """For each line and two ends, the share of the stretch between them that lies on an edge."""
+    totals = np.pad(np.cumsum(edges, axis=1), ((0, 0), (1, 0)))[:, ends]
+    return (totals[:, None] - totals[..., None]) / np.maximum(ends - ends[:, None], 1)
+
+
+def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
+    """The corners, in the image, of the large four-sided shapes with the most edge around them."""
+    smooth = cv2.GaussianBlur(view.luma, (0, 0), 1)
+    dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order) for order in [(1, 0), (0, 1)])
+    edges = cv2.Canny(dx.astype(np.int16), dy.astype(np.int16), 12, 30, L2gradient=True) > 0
+    level = np.abs(dy) > np.abs(dx)
+    (slopes, offsets, along_level), (leans, starts, along_steep) = (
+        _slanted_lines(edges & level, dx, dy),
+        _slanted_lines((edges & ~level).T, dy.T, dx.T),
+    )
+    # Level lines are y = slope·x + offset, and steep ones x = lean·y + start.
+    x = (leans * offsets[:, None] + starts) / (1 - leans * slopes[:, None])
+    y = slopes[:, None] * x + offsets[:, None]
+    corners, evidence = [], []
+    at_x = np.take_along_axis(along_level, np.clip(x, 0, edges.shape[1] - 1).astype(int), axis=1)
+    at_y = np.take_along_axis(along_steep.T, np.clip(y, 0, edges.shape[0] - 1).astype(int), axis=0)
+    top, bottom, left, right = np.indices((len(slopes),) * 2 + (len(leans),) * 2).reshape(4, -1)
+    at = np.array([top, top, bottom, bottom]), np.array([left, right, right, left])
+    corners = np.stack([x[at].T, y[at].T], axis=-1)
+    on_edge = np.array([at_x[at][1] - at_x[at][0], at_x[at][2] - at_x[at][3], at_y[at][3] - at_y[at][0], at_y[at][2] - at_y[at][1]])
+    lengths = np.array([x[at][1] - x[at][0], x[at][2] - x[at][3], y[at][3] - y[at][0], y[at][2] - y[at][1]])
+    area = lengths[:2].mean(axis=0) * lengths[2:].mean(axis=0)
+    plausible = (lengths.min(axis=0) > 0.15 * min(edges.shape)) & (area > _LEAST_SHARE * edges.size)
+    evidence = (on_edge - 0.5 * lengths).sum(axis=0)
+    chosen = np.flatnonzero(plausible & (on_edge > 0.3 * lengths).all(axis=0) & (evidence > 0))
+    ranked = corners[chosen[np.argsort(-evidence[chosen])]]
+    return [mapped(np.linalg.inv(view.homography), shape) for shape in _distinct(ranked, 0.04 * max(edges.shape), count)]
+
+
+def _slanted_lines(edges: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slope and offset of lines within 30° of level, and the running count of edge pixels along each."""
+    found = cv2.HoughLines(np.ascontiguousarray(edges).view(np.uint8), 1.5, np.pi / 360, 24, min_theta=np.pi / 3, max_theta=2 * np.pi / 3)
+    distances, angles = (np.zeros((0, 2)) if found is None else found.reshape(-1, 2)[:150]).T
+    slopes, offsets = -1 / np.tan(angles), distances / np.sin(angles)
+    x = np.arange(edges.shape[1])
+    y = np.rint(np.outer(slopes, x) + offsets[:, None]).astype(int)
+    on_edge = np.zeros(y.shape, bool)
+    for near in (np.clip(y + shift, 0, len(edges) - 1) for shift in (-1, 0, 1)):
+        # Texture has edges everywhere, but few of them run along the line.
+        along = np.abs(dx[near, x] + slopes[:, None] * dy[near, x]) < 0.25 * np.abs(dy[near, x])
+        on_edge |= edges[near, x] & along & (abs(near - y) < 2)
+    order = np.argsort(-on_edge.sum(axis=1))
+    ends = np.column_stack([y[:, 0], y[:, -1], np.arange(len(y)) * 1e-3])[order]
+    kept = [round(line[2] * 1e3) for line in _distinct(ends, 8, _SLANTED_LINES)]
+    return slopes[kept], offsets[kept], np.cumsum(on_edge[kept], axis=1)
+
+
+def _distinct(ranked: np.ndarray, apart: float, count: int) -> Iterator[np.ndarray]:
+    for _ in range(count):
+        if len(ranked):
+            yield ranked[0]
+            ranked = ranked[np.abs(ranked - ranked[0]).reshape(len(ranked), -1).max(axis=1) > apart]
