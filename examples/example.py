@@ -11,7 +11,7 @@ from absl import app, flags, logging
 
 import frontier
 import stitchmark
-from frontier.pictures import adversary_sheet
+from frontier.plots import adversary_sheet
 from stitchmark.atomic import write_file
 from stitchmark.augment import augmented
 from stitchmark.data import DownloadError, MissingSplitError

@@ -1,11 +1,12 @@
-"""The owner's Keras model as a differentiable map from 8-bit levels to logits."""
+"""The owner's Keras model as a differentiable map from its inputs to logits."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
 
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 from frontier.examples import Examples
 from stitchmark.errors import InputError
@@ -13,10 +14,17 @@ from stitchmark.keras_inputs import declared_inputs, infer
 from stitchmark.scores import are_probabilities, as_logits, behind_activation
 
 _VALUES_A_BATCH = 2_500_000
+# A graph takes longer to trace than it saves on fewer batches.
+_BATCHES_FOR_A_GRAPH = 16
 
 
-def input_shape(model: Any) -> tuple[int | None, ...] | None:
-    """The shape of one input, where the model declares it."""
+def input_shape(model: keras.Model) -> tuple[int | None, ...] | None:
+    """The shape of one input, where the model declares it. Refuses a model that cannot be marked."""
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise InputError(
+            f"Keras is running on {backend}, and marking needs its TensorFlow backend. Save the model as "
+            "`.keras`, and mark that file with KERAS_BACKEND=tensorflow. The result loads on any backend."
+        )
     if not isinstance(model, keras.Model):
         raise InputError(
             f"Making a key needs gradients and weights, so a Keras model. Received: {type(model).__name__}. "
@@ -30,79 +38,97 @@ def input_shape(model: Any) -> tuple[int | None, ...] | None:
     return tuple(inputs[0].shape[1:]) if inputs else None
 
 
-def traced(function: Callable[..., tf.Tensor], *inputs: tf.TensorSpec) -> Callable[..., tf.Tensor]:
-    """One graph for every batch size. Plain Python control flow needs no AutoGraph, which is slow."""
-    graph = tf.function(function, autograph=False).get_concrete_function(*inputs)
-    return lambda *arrays: graph(*map(tf.constant, arrays))
-
-
 class Classifier:
     """In inference mode: batch normalisation keeps its statistics; dropout and augmentation are off."""
 
     def __init__(self, model: keras.Model, examples: Examples) -> None:
         self.model = model
-        self.value_range = examples.value_range
-        self.shape = examples.codes.shape[1:]
+        self.shape = examples.shape
+        self.spec = tf.TensorSpec((None, *self.shape), tf.float32)
         self.batch_size = int(np.clip(_VALUES_A_BATCH // np.prod(self.shape), 8, 256))
-        self._gives_probabilities = False
-        self._inspect(examples)
-        self._predict = traced(self.logits, self.spec)
-
-    @property
-    def spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec((None, *self.shape), tf.float32)
-
-    @property
-    def takes_images(self) -> bool:
-        return len(self.shape) == 2 or (len(self.shape) == 3 and self.shape[-1] in (1, 3))
-
-    def _scores(self, levels: tf.Tensor, training: bool = False) -> tf.Tensor:
-        outputs = keras.tree.flatten(infer(self.model, self.value_range.from_levels(levels), training))
-        if len(outputs) != 1:
-            raise InputError(f"The model must have one output, but has {len(outputs)}. Wrap the one to mark.")
-        return behind_activation(outputs[0])
-
-    def _inspect(self, examples: Examples) -> None:
         try:
-            scores = self._scores(tf.constant(examples.codes[:16], tf.float32)).numpy()
+            output = self._output(tf.constant(examples.inputs(slice(16))))
         except InputError:
             raise
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
             raise InputError(f"The model does not take inputs of shape {self.shape}: {error}") from error
+        scores = behind_activation(output).numpy()
         if scores.ndim != 2:
             raise InputError(f"The model must return one score a class, but returns shape {scores.shape}.")
         self.classes = max(2, scores.shape[1])
         if examples.labels.max() >= self.classes:
             raise InputError(f"The model has {self.classes} classes, but a label is {examples.labels.max()}.")
+        _refuse_multi_label(model, np.asarray(output, np.float32))
         self._gives_probabilities = are_probabilities(scores)
 
-    def logits(self, levels: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """(N, classes) for float32 inputs on the scale 0..255. A single output counts as two classes."""
-        return as_logits(self._scores(levels, training), self._gives_probabilities)
+    def _output(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        outputs = keras.tree.flatten(infer(self.model, inputs, training))
+        if len(outputs) != 1:
+            raise InputError(f"The model must have one output, but has {len(outputs)}. Wrap the one to mark.")
+        return outputs[0]
 
-    def predict(self, levels: np.ndarray) -> np.ndarray:
-        logits = np.concatenate([self._predict(levels[at].astype(np.float32)) for at in self.batches(levels)])
-        if not np.isfinite(logits).all():
-            raise InputError("The model returns NaN or infinite scores.")
-        return logits
+    def logits(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """(N, classes). A single output counts as two classes."""
+        return as_logits(behind_activation(self._output(inputs, training)), self._gives_probabilities)
 
-    def batches(self, rows: Any) -> list[slice]:
-        return [slice(start, start + self.batch_size) for start in range(0, len(rows), self.batch_size)]
+    @cached_property
+    def _graph(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        return tf.function(self.logits, autograph=False).get_concrete_function(self.spec)
 
-    def accuracy(self, examples: Examples) -> float:
-        return float(np.mean(self.predict(examples.codes).argmax(1) == examples.labels))
+    def predict(self, inputs: np.ndarray | Examples) -> np.ndarray:
+        many = len(inputs) > _BATCHES_FOR_A_GRAPH * self.batch_size
+        return finite(self.in_batches(self._graph if many else self.logits, inputs))
+
+    def in_batches(self, function: Callable[[tf.Tensor], tf.Tensor], rows: np.ndarray | Examples) -> np.ndarray:
+        take = rows.inputs if isinstance(rows, Examples) else rows.__getitem__
+        return np.concatenate([function(tf.constant(take(at))) for at in self.batches(len(rows))])
+
+    def batches(self, count: int) -> list[slice]:
+        return [slice(start, start + self.batch_size) for start in range(0, count, self.batch_size)]
 
 
-class Trainable(keras.Model):
-    """Lets `fit` train the owner's model on levels and logits, leaving its optimiser and loss alone."""
+def finite(logits: np.ndarray) -> np.ndarray:
+    if not np.isfinite(logits).all():
+        raise InputError("The model returns NaN or infinite scores.")
+    return logits
 
-    def __init__(self, classifier: Classifier, inference_mode: bool = False) -> None:
-        super().__init__()
-        self.inner, self._logits, self._inference_mode = classifier.model, classifier.logits, inference_mode
-        self.built = True
 
-    def call(self, levels: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self._logits(levels, training and not self._inference_mode)
+def _refuse_multi_label(model: keras.Model, output: np.ndarray) -> None:
+    """Sigmoids that were trained to pick one class are a common slip, and harmless."""
+    if output.ndim != 2 or output.shape[1] == 1 or output.min() < 0 or output.max() > 1:
+        return
+    loss = getattr(model, "loss", None)
+    picks_one = "categorical" in str(getattr(loss, "name", loss)) or are_probabilities(output)
+    if not picks_one and np.mean((output > 0.5).sum(1) > 1) > 0.25:
+        raise InputError(
+            "This is a multi-label model: it says yes to several classes at once, and a key needs a choice "
+            "of one. Mark one of its outputs as a binary classifier, "
+            "`keras.Model(model.input, model.output[:, :1])`, and check what that does to the others."
+        )
+
+
+def require_fit(logits: np.ndarray, examples: Examples) -> None:
+    """Refuse data that the model gets wrong in whole or by the class: it is not as the owner uses it."""
+    answers, totals = logits.argmax(1), np.bincount(examples.labels)
+    classes = np.flatnonzero(totals)
+    if len(classes) == 1:
+        raise InputError("The data has a single class; a key needs at least two.")
+    right = np.bincount(examples.labels, answers == examples.labels)
+    accuracy, chance = right.sum() / len(examples), 1 / len(classes)
+    if accuracy < chance + 0.1 * (1 - chance):
+        raise InputError(
+            f"The model gets only {accuracy:.0%} of the data right. Check that it is trained, that its "
+            "classes are these and in this order, and which input range it expects."
+        )
+    missed = (right < 0.1 * totals) & (stats.binom.cdf(right, totals, 0.4) < 0.01 / len(classes))
+    if missed.any():
+        calls = [(label, np.bincount(answers[examples.labels == label]).argmax()) for label in np.flatnonzero(missed)]
+        listed = "; ".join(f"{examples.name(ours)} as class {theirs}" for ours, theirs in calls[:5])
+        raise InputError(
+            f"The model nearly always gets {len(calls)} of the data's classes wrong. It answers {listed}. "
+            "Number the classes in the model's order (folders count in sorted order), or leave out those "
+            "that it does not know."
+        )
 
 
 def copy_model(model: keras.Model, examples: Examples) -> keras.Model:

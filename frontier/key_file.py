@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydantic
 import safetensors.numpy
 
-from frontier.value_range import ValueRange
 from stitchmark.atomic import write_file
 from stitchmark.errors import InputError
+from stitchmark.value_range import ValueRange
+from stitchmark.versioned import Versioned, parse_versioned
 
 FORMAT = "stitchmark-key"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 4 * 2**30
 _ARRAYS = ("stored", "labels", "pairs", "control_codes", "control_labels")
 
 
-class _Header(pydantic.BaseModel):
-    version: int
+class _Version1(Versioned):
+    format: str = FORMAT
+    version: int = 1
     fingerprint: str
     salt: str
     licensee: str | None
@@ -28,14 +29,18 @@ class _Header(pydantic.BaseModel):
     high: list[float]
 
 
+class _Version2(_Version1):
+    version: int = 2
+    class_names: tuple[str, ...]
+
+
+_VERSIONS = (_Version1, _Version2)
+
+
 def write_key_fields(path: str | os.PathLike[str], fields: Mapping[str, Any], fingerprint: str) -> None:
-    header = _Header(
-        version=VERSION,
-        fingerprint=fingerprint,
-        salt=fields["salt"].hex(),
-        licensee=fields["licensee"],
-        **vars(fields["value_range"]),
-    )
+    """A key keeps the version that it was made in, and so its fingerprint."""
+    named = {**fields, **vars(fields["value_range"]), "fingerprint": fingerprint, "salt": fields["salt"].hex()}
+    header = _VERSIONS[fields["version"] - 1].model_validate(named)
     arrays = {name: np.ascontiguousarray(fields[name]) for name in _ARRAYS if fields[name] is not None}
     write_file(path, safetensors.numpy.save(arrays, {FORMAT: header.model_dump_json()}), private=True)
 
@@ -46,24 +51,21 @@ def read_key_fields(path: str | os.PathLike[str]) -> tuple[dict[str, Any], str]:
         raise InputError(f"{path} is not a file.")
     if Path(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than a key file can be (4 GiB).")
+    damaged = InputError(f"{path} is not a stitchmark model key, or is damaged.")
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = _Header.model_validate_json((file.metadata() or {})[FORMAT])
+            text = (file.metadata() or {})[FORMAT]
             arrays = {name: file.get_tensor(name) for name in set(_ARRAYS) & set(file.keys())}
-        if header.version == VERSION:
-            value_range = ValueRange.of(header.low, header.high)
-            _check_arrays(value_range, **arrays)
-            others = {
-                "value_range": value_range,
-                "salt": bytes.fromhex(header.salt),
-                "licensee": header.licensee,
-            }
-            return arrays | others, header.fingerprint
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a stitchmark model key, or is damaged.") from error
-    raise InputError(
-        f"{path} has key format {header.version}; this release reads {VERSION}. Upgrade stitchmark."
-    )
+        raise damaged from error
+    header = parse_versioned(text, _VERSIONS, path)
+    try:
+        value_range, salt = ValueRange.of(header.low, header.high), bytes.fromhex(header.salt)
+        _check_arrays(value_range, **arrays)
+    except (TypeError, ValueError) as error:
+        raise damaged from error
+    named = header.model_dump(include={"version", "licensee", "class_names"})
+    return arrays | named | {"value_range": value_range, "salt": salt}, header.fingerprint
 
 
 def _check_arrays(
@@ -78,9 +80,8 @@ def _check_arrays(
     if not (
         stored.ndim >= 2
         and stored.size
-        and stored.dtype in (np.uint8, np.float32)
+        and all(rows.dtype in (np.uint8, np.float32) for rows in (stored, control_codes))
         and labels.shape == stored.shape[:1]
-        and control_codes.dtype == np.uint8
         and control_codes.shape[1:] == stored.shape[1:]
         and control_labels.shape == control_codes.shape[:1]
         and (pairs is None or pairs.shape == (len(labels), 2))

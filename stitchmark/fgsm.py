@@ -16,8 +16,12 @@ def fgsm_step(
 
     `eps`, `low` and `high` broadcast against `images`, so a step may be masked, or kept inside a ball.
     """
+    return tf.minimum(tf.maximum(images + eps * tf.sign(gradient_of(loss, images)), low), high)
+
+
+def gradient_of(loss: Callable[[tf.Tensor], tf.Tensor], images: tf.Tensor) -> tf.Tensor:
+    """The gradient of the sum of `loss(images)`, without the cost of the weights' gradients."""
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(images)
         value = loss(images)
-    gradient = tape.gradient(value, images, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-    return tf.minimum(tf.maximum(images + eps * tf.sign(gradient), low), high)
+    return tape.gradient(value, images, unconnected_gradients=tf.UnconnectedGradients.ZERO)

@@ -22,7 +22,7 @@ def register(actions: options.Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import frontier
-    from frontier.pictures import audit_chart
+    from frontier.plots import audit_chart
     from frontier.suspects import load_keras
 
     chart = args.chart or Path(f"{args.model.stem}-audit.png")

@@ -11,7 +11,7 @@ from small_models import PIXELS, X, Y, accuracy, build, fit, marked, trained
 import frontier
 from frontier.classifier import Classifier
 from frontier.examples import Examples
-from frontier.pictures import audit_chart
+from frontier.plots import audit_chart
 from frontier.step_size import safe_rate
 from frontier.value_range import ValueRange
 from stitchmark import InputError
