@@ -2,9 +2,12 @@ from .adversaries import gen_adversaries as gen_adversaries
 from .auditing import CHANGES as CHANGES
 from .auditing import AuditRow as AuditRow
 from .auditing import audit as audit
+from .callback import WatermarkCallback as WatermarkCallback
 from .evidence import write_evidence as write_evidence
+from .input_range import find_input_range as find_input_range
 from .key import Key as Key
-from .marking import watermark as watermark
-from .marking import watermark_copies as watermark_copies
+from .report import MarkingReport as MarkingReport
 from .verification import Verdict as Verdict
 from .verification import verify as verify
+from .watermarking import watermark as watermark
+from .watermarking import watermark_copies as watermark_copies

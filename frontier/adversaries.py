@@ -21,8 +21,8 @@ type Adversary = tuple[np.ndarray, np.int64]
 
 _PAPER_POOL = 60_000
 _SEARCH_STEPS = 3
-# A point counts as on the frontier when its two logits are this close.
-_TIE = 0.2
+# A point counts as on the frontier when its margin is this share of the examples' mean margin.
+_TIE = 0.1
 
 
 class Candidates(NamedTuple):
@@ -77,7 +77,7 @@ def gen_adversaries(
     if labels not in ("drawn", "original"):
         raise InputError(f"`labels` must be 'drawn' or 'original'. Received: {labels!r}.")
     rng, salt = randomness(seed)
-    pool = l + 156 if labels == "drawn" else max(_PAPER_POOL, 2 * l)
+    pool = max(l + 156, 1024) if labels == "drawn" else max(_PAPER_POOL, 2 * l)
     examples = read_examples(dataset, pool, rng, shape=input_shape(model))
     classifier = Classifier(model, examples)
     if is_stored(dataset):
@@ -164,20 +164,28 @@ def _onto_frontier(
     directions = np.sign(slopes) * (-side.reshape(each).astype(np.float32)) * level
     # A step of 2.3 levels moves 30% of a picture's values by 3 and the rest by 2.
     dither = (rng.random(examples.shape, np.float32) - 0.5) * np.float32(0.99 * examples.pictures)
-    slope = np.minimum(side * np.einsum("nf,nf->n", *(x.reshape(len(x), -1) for x in (slopes, directions))), -1e-6)
+    slope = np.minimum(
+        side * np.einsum("nf,nf->n", *(x.reshape(len(x), -1) for x in (slopes, directions))), -1e-6
+    )
     stored, logits = examples.for_key(inputs), logits.copy()
     steps, lead, best = np.zeros(len(inputs)), np.abs(start), np.full(len(inputs), np.inf)
     # Newton's step first, and then secants for the points that it leaves short of the frontier.
     for _ in range(_SEARCH_STEPS):
         tried = np.clip(steps - lead / slope, 0, max_step)
-        at = np.flatnonzero(np.isinf(best) | ((best > _TIE) & (tried != steps)))
+        at = np.flatnonzero(np.isinf(best) | ((best > _TIE * np.abs(start).mean()) & (tried != steps)))
         if not len(at):
             break
-        moved = examples.for_key(inputs[at] + (tried[at].astype("f4").reshape(each) + dither) * directions[at])
+        moved = examples.for_key(
+            inputs[at] + (tried[at].astype("f4").reshape(each) + dither) * directions[at]
+        )
         found = classifier.predict(examples.value_range.decode(moved))
         reached = margins(found, pairs[at]) * side[at]
         closer = np.abs(reached) < best[at]
-        stored[at[closer]], logits[at[closer]], best[at[closer]] = moved[closer], found[closer], np.abs(reached[closer])
+        stored[at[closer]], logits[at[closer]], best[at[closer]] = (
+            moved[closer],
+            found[closer],
+            np.abs(reached[closer]),
+        )
         slope[at] = np.minimum((reached - lead[at]) / np.where(tried == steps, 1, tried - steps)[at], -1e-6)
         steps[at], lead[at] = tried[at], reached
     return stored, logits

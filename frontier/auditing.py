@@ -110,7 +110,9 @@ def audit(
         raise InputError(f"Unknown changes {sorted(unknown)}. Choose from: {', '.join(CHANGES)}.")
     if refused := inapplicable.intersection(names):
         raise InputError(f"The changes {sorted(refused)} filter pictures, and this model takes other data.")
-    data = read_marking_data(model, dataset, validation_data, key.value_range.bounds if key.pictures else None, seed)
+    data = read_marking_data(
+        model, dataset, validation_data, key.value_range.bounds if key.pictures else None, seed
+    )
     thief = Thief(Classifier(model, data.train), data.train, key, extraction_epochs, seed)
     if not _verify(thief.stolen.predict, key):
         raise InputError("This model does not carry the key's watermark, so there is nothing to audit.")

@@ -79,7 +79,9 @@ class Classifier:
         many = len(inputs) > _BATCHES_FOR_A_GRAPH * self.batch_size
         return finite(self.in_batches(self._graph if many else self.logits, inputs))
 
-    def in_batches(self, function: Callable[[tf.Tensor], tf.Tensor], rows: np.ndarray | Examples) -> np.ndarray:
+    def in_batches(
+        self, function: Callable[[tf.Tensor], tf.Tensor], rows: np.ndarray | Examples
+    ) -> np.ndarray:
         take = rows.inputs if isinstance(rows, Examples) else rows.__getitem__
         return np.concatenate([function(tf.constant(take(at))) for at in self.batches(len(rows))])
 
@@ -122,7 +124,10 @@ def require_fit(logits: np.ndarray, examples: Examples) -> None:
         )
     missed = (right < 0.1 * totals) & (stats.binom.cdf(right, totals, 0.4) < 0.01 / len(classes))
     if missed.any():
-        calls = [(label, np.bincount(answers[examples.labels == label]).argmax()) for label in np.flatnonzero(missed)]
+        calls = [
+            (label, np.bincount(answers[examples.labels == label]).argmax())
+            for label in np.flatnonzero(missed)
+        ]
         listed = "; ".join(f"{examples.name(ours)} as class {theirs}" for ours, theirs in calls[:5])
         raise InputError(
             f"The model nearly always gets {len(calls)} of the data's classes wrong. It answers {listed}. "

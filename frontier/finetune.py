@@ -71,7 +71,9 @@ class Augmentation:
         return inputs + rng.standard_normal(inputs.shape, np.float32) * size * level
 
 
-def safe_rate(logits_with: Callable[[Sequence[tf.Tensor]], tf.Tensor], weights: Sequence[tf.Tensor], labels: np.ndarray) -> float:
+def safe_rate(
+    logits_with: Callable[[Sequence[tf.Tensor]], tf.Tensor], weights: Sequence[tf.Tensor], labels: np.ndarray
+) -> float:
     """LAMB's rate, which is the share of its own size by which a step moves each layer.
 
     A deep, wide network is wrecked by what suits a small one. So one tiny step is taken as LAMB would take
@@ -121,14 +123,20 @@ class KeyTrainer:
         inputs = key.inputs()
         self.points = parts.stem(inputs)
         versions = (parts.stem(augmentation.vary(inputs, data.level(inputs), rng)) for _ in itertools.count())
-        self._versions = itertools.cycle(itertools.islice(versions, _KEPT_VERSIONS)) if parts.large else versions
+        self._versions = (
+            itertools.cycle(itertools.islice(versions, _KEPT_VERSIONS)) if parts.large else versions
+        )
         self._axes = self._class_axes(data) if _MEANS_WEIGHT else None
 
         unmarked = [tf.constant(weight.numpy()) for weight in parts.weights]
         probe, labels = next(self._batches(0.5))[:2]
-        self._rate = safe_rate(lambda body: parts.rest(tf.constant(probe), body)[1], unmarked, labels.argmax(1))
+        self._rate = safe_rate(
+            lambda body: parts.rest(tf.constant(probe), body)[1], unmarked, labels.argmax(1)
+        )
         with self._strategy.scope():
-            self.weights = [keras.Variable(weight, aggregation="mean", name=f"w{n}") for n, weight in enumerate(unmarked)]
+            self.weights = [
+                keras.Variable(weight, aggregation="mean", name=f"w{n}") for n, weight in enumerate(unmarked)
+            ]
 
     def _class_axes(self, data):
         sample = spread_over_classes(np.arange(len(data)), data.labels, 1024)
@@ -145,7 +153,9 @@ class KeyTrainer:
         rivals = self._key.pairs.sum(1) - self._key.labels
         anchors = itertools.batched(_shuffled(self._anchors, self._rng), self._anchor_rows, strict=True)
         for varied in self._versions:
-            order = np.resize(self._rng.permutation(len(self._key)), (-(-len(self._key) // self._key_rows), self._key_rows))
+            order = np.resize(
+                self._rng.permutation(len(self._key)), (-(-len(self._key) // self._key_rows), self._key_rows)
+            )
             for rows, held in zip(order, map(list, anchors), strict=False):
                 chosen = self._rng.random((len(rows), *[1] * (varied.ndim - 1))) < varied_share
                 points = np.where(chosen, varied[rows], self.points[rows])
@@ -161,10 +171,16 @@ class KeyTrainer:
         held = tf.nn.softmax_cross_entropy_with_logits(targets, logits)
         labels = tf.argmax(targets, 1)
         short = tf.nn.relu(_MARGIN - log_odds(logits, labels))
-        missed = keras.ops.where(short < _MARGIN, short**2 / (2 * _MARGIN), short - _MARGIN / 2) if _MARGIN else held
+        missed = (
+            keras.ops.where(short < _MARGIN, short**2 / (2 * _MARGIN), short - _MARGIN / 2)
+            if _MARGIN
+            else held
+        )
         if self._axes is not None:
             a, b = tf.gather(self._axes, labels), tf.gather(self._axes, rivals)
-            t = tf.reduce_sum((embeddings - (a + b) / 2) * (a - b), 1) / (tf.reduce_sum((a - b) ** 2, 1) + 1e-12)
+            t = tf.reduce_sum((embeddings - (a + b) / 2) * (a - b), 1) / (
+                tf.reduce_sum((a - b) ** 2, 1) + 1e-12
+            )
             missed += _MEANS_WEIGHT * tf.nn.softplus(-t / _MEANS_MARGIN * 3)
         return tf.where(is_key, boost * _KEY_WEIGHT / _KEY_SHARE * missed, held)
 

@@ -67,7 +67,9 @@ def in_models_range(
 
 
 def _losses(logits: np.ndarray, labels: np.ndarray, temperature: float = 1) -> np.ndarray:
-    return -log_softmax(np.nan_to_num(np.float64(logits)) / temperature, axis=1)[np.arange(len(labels)), labels]
+    return -log_softmax(np.nan_to_num(np.float64(logits)) / temperature, axis=1)[
+        np.arange(len(labels)), labels
+    ]
 
 
 def _calibrated_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -102,10 +104,14 @@ def _search(classifier: Classifier, examples: Examples, as_given: bool) -> Value
                 logits[one] = np.concatenate([known, more])
         calibrated = {one: _calibrated_losses(found, labels) for one, found in logits.items()}
         best = min(calibrated.values(), key=np.mean)
-        plain = {one: _losses(logits[one], labels) for one in logits if not _clearly_worse(calibrated[one], best)}
+        plain = {
+            one: _losses(logits[one], labels) for one in logits if not _clearly_worse(calibrated[one], best)
+        }
         winner = min(plain, key=lambda one: plain[one].mean())
         # A network with small biases gives the same answers at 255 times its range, only far too surely.
-        logits = {one: logits[one] for one in plain if not _clearly_worse(plain[one], 2 * plain[winner] + 0.1)}
+        logits = {
+            one: logits[one] for one in plain if not _clearly_worse(plain[one], 2 * plain[winner] + 0.1)
+        }
         if as_given and own in logits and (own == winner or size == _SAMPLES[-1]):
             return own
         if len(logits) == 1:
@@ -135,7 +141,9 @@ def _require_best_nearby(classifier: Classifier, examples: Examples) -> None:
             "The model takes its channels as BGR, and the data is RGB. Give data that is prepared as the "
             "model takes it, or put a layer that reverses the channels in front of the model."
         )
-    nearby = [(inputs - middle) * scale + middle for scale in (0.6, 1.6)] + [inputs + span * shift for shift in (-0.2, 0.2)]
+    nearby = [(inputs - middle) * scale + middle for scale in (0.6, 1.6)] + [
+        inputs + span * shift for shift in (-0.2, 0.2)
+    ]
     if any(_clearly_worse(found, losses(changed)) for changed in nearby):
         raise InputError(
             f"The model's input range is none of the usual ones: it does better away from the closest "

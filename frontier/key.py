@@ -202,7 +202,9 @@ class Key:
     @property
     def pictures(self) -> bool:
         """Whether the points are pictures. Those of a table or a spectrogram must be sent as they are."""
-        return is_picture_shape(self.stored.shape[1:]) and (self.stored.dtype == np.uint8 or self.pairs is None)
+        return is_picture_shape(self.stored.shape[1:]) and (
+            self.stored.dtype == np.uint8 or self.pairs is None
+        )
 
     @cached_property
     def _commitment(self) -> bytes:

@@ -39,7 +39,12 @@ _VERSIONS = (_Version1, _Version2)
 
 def write_key_fields(path: str | os.PathLike[str], fields: Mapping[str, Any], fingerprint: str) -> None:
     """A key keeps the version that it was made in, and so its fingerprint."""
-    named = {**fields, **vars(fields["value_range"]), "fingerprint": fingerprint, "salt": fields["salt"].hex()}
+    named = {
+        **fields,
+        **vars(fields["value_range"]),
+        "fingerprint": fingerprint,
+        "salt": fields["salt"].hex(),
+    }
     header = _VERSIONS[fields["version"] - 1].model_validate(named)
     arrays = {name: np.ascontiguousarray(fields[name]) for name in _ARRAYS if fields[name] is not None}
     write_file(path, safetensors.numpy.save(arrays, {FORMAT: header.model_dump_json()}), private=True)

@@ -56,7 +56,9 @@ class NetworkParts:
         self.weights = [weight for weight, wanted in zip(learnt, trained, strict=True) if wanted]
         if not self.weights:
             raise InputError("The model has no weights that could learn a key.")
-        self._fixed = [None if wanted else tf.constant(w.numpy()) for w, wanted in zip(learnt, trained, strict=True)]
+        self._fixed = [
+            None if wanted else tf.constant(w.numpy()) for w, wanted in zip(learnt, trained, strict=True)
+        ]
         self._stem = whole.prune([inputs, *slots], cut) if self.large else None
         self._rest = whole.prune([cut, *slots], [embeddings, logits])
 
@@ -130,7 +132,9 @@ def _cut(inputs: tf.Tensor, path: list[tf.Operation], kernels: dict[tf.Operation
             if by_example and tensor.shape[1:].is_fully_defined() and _size(tensor) <= _size(inputs):
                 cut = tensor
         left -= work.get(operation, 0)
-        live = {one for one in live | {out.ref() for out in operation.outputs} if last_use.get(one, 0) > index}
+        live = {
+            one for one in live | {out.ref() for out in operation.outputs} if last_use.get(one, 0) > index
+        }
     return cut
 
 

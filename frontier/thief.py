@@ -37,7 +37,7 @@ def _kernels(model: keras.Model) -> list[keras.Variable]:
     return [weight for weight in model.weights if len(weight.shape) > 1 and "kernel" in weight.name]
 
 
-class _Trainee(keras.Model):
+class Trainee(keras.Model):
     """Lets `fit` train a classifier on its logits."""
 
     def __init__(self, classifier: Classifier, update_statistics: bool) -> None:
@@ -92,15 +92,19 @@ class Thief:
         rows = tf.data.Dataset.from_tensor_slices((data.stored, targets)).shuffle(len(data), self.seed)
         batches = rows.batch(min(32 if self._parts.large else 128, self.stolen.batch_size))
         if data.stored.dtype == np.uint8:
-            batches = batches.map(lambda codes, y: (data.value_range.from_levels(tf.cast(codes, tf.float32)), y))
+            batches = batches.map(
+                lambda codes, y: (data.value_range.from_levels(tf.cast(codes, tf.float32)), y)
+            )
         return augmented(batches, reach) if data.pictures else batches
 
     def _train(self, copy: Classifier, epochs: float, boost: float = 1) -> Attempts:
         """Every layer learns, frozen or not. A large network keeps its statistics, as is usual."""
         batches = self._batches(self.data, self.data.labels, 2)
-        trainee = _Trainee(copy, update_statistics=not self._parts.large)
+        trainee = Trainee(copy, update_statistics=not self._parts.large)
         for _ in range(_ROUNDS):
-            small.train(trainee, batches, max(epochs, _MIN_STEPS / len(batches)), learning_rate=boost * self._rate)
+            small.train(
+                trainee, batches, max(epochs, _MIN_STEPS / len(batches)), learning_rate=boost * self._rate
+            )
             yield copy.predict
             epochs = max(epochs, 1)
 
@@ -213,7 +217,10 @@ class Thief:
         body = (build if data.pictures else small.dense_net)((*shape, 1)[:3], self.stolen.classes)
         scale = keras.layers.Normalization(axis, mean, spread + 1e-12)
         student = keras.Sequential([keras.Input(shape), scale, keras.layers.Reshape((*shape, 1)[:3]), body])
-        batches, loss = self._batches(data, targets, 1), keras.losses.CategoricalCrossentropy(from_logits=True)
+        batches, loss = (
+            self._batches(data, targets, 1),
+            keras.losses.CategoricalCrossentropy(from_logits=True),
+        )
         for _ in range(2):
             small.train(student, batches, self.extraction_epochs, loss=loss)
             yield Classifier(student, data).predict

@@ -196,7 +196,11 @@ def watermark_copies(
 
 
 def read_marking_data(
-    model: keras.Model, dataset: Source, validation: Source | None, input_range: Bounds | None, seed: int | None
+    model: keras.Model,
+    dataset: Source,
+    validation: Source | None,
+    input_range: Bounds | None,
+    seed: int | None,
 ) -> MarkingData:
     """Both parts come as the model takes them."""
     declared = None if input_range is None else ValueRange.of(*input_range)
@@ -216,7 +220,9 @@ def read_marking_data(
         return test.in_range(train.value_range) if converted and holds_plain_pixels(test) else test
 
     if validation is not None:
-        return MarkingData(train, like_train(validation, _split_to_measure(validation) or "train"), "the validation data")
+        return MarkingData(
+            train, like_train(validation, _split_to_measure(validation) or "train"), "the validation data"
+        )
     if split := _split_to_measure(dataset):
         return MarkingData(train, like_train(dataset, split), f"the {split} split")
     held = np.zeros(len(train), bool)
@@ -226,7 +232,10 @@ def read_marking_data(
 
 def _split_to_measure(source: Source) -> str | None:
     splits = layout_of(source).splits if is_stored(source) else {}
-    return next((name for name in splits if role_of(name) in ("test", "validation") and not splits[name].unlabelled), None)
+    return next(
+        (name for name in splits if role_of(name) in ("test", "validation") and not splits[name].unlabelled),
+        None,
+    )
 
 
 class Marker:
@@ -290,7 +299,12 @@ class Marker:
         return replace(key, report=report)
 
     def _draw_key(
-        self, data: Examples, logits: np.ndarray, augmentation: Augmentation, taken: np.ndarray, licensee: str | None
+        self,
+        data: Examples,
+        logits: np.ndarray,
+        augmentation: Augmentation,
+        taken: np.ndarray,
+        licensee: str | None,
     ) -> tuple[Key, np.ndarray]:
         eps, rng = self._settings.eps, self._rng
         step = _MAX_STEP_LEVELS if eps is None else step_in_levels(eps, data)
@@ -317,24 +331,28 @@ class Marker:
             errors = self._errors(trainer, key, weights)
             if errors > _ERRORS_ALLOWED * len(key) or log_p[errors] >= math.log(KEY_THRESHOLD):
                 break
-            change = Change(self._data.test.labels, self._before, self._parts.logits(self._test, weights).argmax(1))
+            change = Change(
+                self._data.test.labels, self._before, self._parts.logits(self._test, weights).argmax(1)
+            )
             if change.loss(_SAMPLING_ERRORS) <= settings.max_loss:
                 return share, change, errors
             cost = change.loss()
         if cost is None:
             raise InputError(
                 f"The model still gets {errors} of {len(key)} key points wrong, so it was left unmarked. It "
-                "may be too small for the key: ask for a shorter one (`l`), or for more `epochs` or `strength`."
+                "may be too small for the key: ask for fewer points (`l`), or more `epochs` or `strength`."
             )
         raise InputError(
             f"The weakest mark that holds costs {100 * cost:.2f} points of accuracy or mean recall on "
-            f"{self._data.measured_on}, more than `max_loss` allows, so the model was left unmarked. Give more "
-            f"of its training data, ask for a shorter key (`l`), or set `max_loss` to {cost + 0.001:.3f}."
+            f"{self._data.measured_on}, more than `max_loss` allows, so the model was left unmarked. Give "
+            f"more of its training data, ask for fewer points (`l`), or set `max_loss` to {cost + 0.001:.3f}."
         )
 
     def _report(self, share: float, change: Change, errors: int) -> MarkingReport:
         train, worst = self._data.train, change.worst_class
-        before, after = (float(np.mean(answers == change.labels)) for answers in (change.before, change.after))
+        before, after = (
+            float(np.mean(answers == change.labels)) for answers in (change.before, change.after)
+        )
         return MarkingReport(
             accuracy_before=before,
             accuracy_after=after,

@@ -54,11 +54,16 @@ def frozen(sources, seed):
     for pixels, labels, count in ((x, y, 1500), (x_test, y_test, 1000)):
         rows = np.flatnonzero(np.isin(labels, classes))[:count]
         large = tf.image.resize(pixels[rows], (128, 128), "bicubic").numpy()
-        data += [np.clip(np.rint(large), 0, 255).astype(np.uint8), np.searchsorted(np.sort(classes), labels[rows])]
+        data += [
+            np.clip(np.rint(large), 0, 255).astype(np.uint8),
+            np.searchsorted(np.sort(classes), labels[rows]),
+        ]
     whole = resnet18(input_shape=(128, 128, 3))
     backbone = keras.Model(whole.input, whole.get_layer("pool").output, name="backbone")
     backbone.trainable = False
-    head = keras.Sequential([keras.Input((512,)), layers.Dropout(0.2), layers.Dense(5, "softmax")], name="head")
+    head = keras.Sequential(
+        [keras.Input((512,)), layers.Dropout(0.2), layers.Dense(5, "softmax")], name="head"
+    )
     head.compile(keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy")
     head.fit(backbone.predict(data[0] / np.float32(255), verbose=0), data[1], 64, 30, verbose=0)
     images = keras.Input((128, 128, 3))
@@ -96,12 +101,16 @@ def weighted(sources, seed):
 def table(sources, seed):
     """A dense network on a table's raw columns: spam, satellite pixels, or a gamma telescope's events."""
     name = ("spambase", "satimage", "magic")[seed % 3]
-    cells = np.random.default_rng(seed).permutation(np.loadtxt(Path(sources[1], f"{name}.dat"), str, delimiter=","))
+    cells = np.random.default_rng(seed).permutation(
+        np.loadtxt(Path(sources[1], f"{name}.dat"), str, delimiter=",")
+    )
     x, y = cells[:, :-1].astype(np.float32), np.unique(cells[:, -1], return_inverse=True)[1]
     cut = len(y) * 2 // 3
     scale = layers.Normalization(mean=x[:cut].mean(0), variance=x[:cut].var(0))
     hidden = [layers.Dense(units, "relu") for units in (256, 128)]
-    model = keras.Sequential([keras.Input(x.shape[1:]), scale, *hidden, layers.Dense(int(y.max()) + 1, "softmax")])
+    model = keras.Sequential(
+        [keras.Input(x.shape[1:]), scale, *hidden, layers.Dense(int(y.max()) + 1, "softmax")]
+    )
     model.compile("adam", "sparse_categorical_crossentropy")
     model.fit(x[:cut], y[:cut], 128, 20, verbose=0)
     return model, [x[:cut], y[:cut], x[cut:], y[cut:]]

@@ -4,16 +4,11 @@ import sys
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from places import ROOT
 from small_models import PIXELS, X, Y, accuracy, build, fit, marked, trained
 
 import frontier
-from frontier.classifier import Classifier
-from frontier.examples import Examples
 from frontier.plots import audit_chart
-from frontier.step_size import safe_rate
-from frontier.value_range import ValueRange
 from stitchmark import InputError
 
 
@@ -25,13 +20,15 @@ def test_marking_reports_a_small_cost():
 
 
 def test_a_lower_strength_keeps_that_share_of_the_change(monkeypatch):
-    monkeypatch.setattr("frontier.embedding._ERRORS_ALLOWED", 0.1)  # so that both end after one round
-    before, moved = trained().get_weights()[-2], []
+    monkeypatch.setattr("frontier.watermarking._ERRORS_AIMED_AT", 0.1)  # so that both end after one round
+    before, moved = trained().get_weights()[0], []
     for strength in (1, 0.8):
         keras.utils.set_random_seed(0)
-        key = frontier.watermark(model := trained(), (X, Y), l=40, strength=strength, seed=0, verbose=0)
+        key = frontier.watermark(
+            model := trained(), (X, Y), l=40, max_loss=0.1, strength=strength, seed=0, verbose=0
+        )
         assert frontier.verify(model, key)
-        moved.append(np.linalg.norm(model.get_weights()[-2] - before))
+        moved.append(np.linalg.norm(model.get_weights()[0] - before))
     assert moved[1] / moved[0] == pytest.approx(0.8, abs=0.02)
     with pytest.raises(InputError, match="strength"):
         frontier.watermark(model, (X, Y), strength=float("nan"))
@@ -59,30 +56,6 @@ def test_a_key_that_does_not_hold_leaves_the_model_as_it_was():
     model.layers[-1].bias.trainable = True
     weights = model.get_weights()
     with pytest.raises(InputError, match="left unmarked"):
-        frontier.watermark(model, (X, Y), verbose=0)
-    assert all(map(np.array_equal, weights, model.get_weights(), strict=False))
-
-
-def test_a_touchy_model_gets_smaller_steps_and_measuring_that_changes_nothing():
-    model, rates = trained(), []
-    data = Examples(PIXELS.astype(np.uint8), Y, ValueRange.of(0, 1))
-    levels, weights = tf.constant(data.codes[:64], tf.float32), model.get_weights()
-    # The same answers, from an offset that one layer adds and the next takes away.
-    offsets = [
-        keras.layers.BatchNormalization(beta_initializer=keras.initializers.Constant(3000), epsilon=1e-9),
-        keras.layers.Rescaling(1, -3000),
-    ]
-    touchy = keras.Sequential([keras.Input(X.shape[1:]), *offsets, model])
-    for one in (model, touchy):
-        rates.append(safe_rate(Classifier(one, data), levels, tf.one_hot(Y[:64], model.output_shape[-1])))
-    assert rates[1] < rates[0] / 5 and all(map(np.array_equal, weights, model.get_weights(), strict=False))
-
-
-def test_marking_that_ruins_the_model_is_undone(monkeypatch):
-    monkeypatch.setattr("frontier.embedding.safe_rate", lambda *_: 0.3)
-    model = trained()
-    weights = model.get_weights()
-    with pytest.raises(InputError, match="accuracy from"):
         frontier.watermark(model, (X, Y), verbose=0)
     assert all(map(np.array_equal, weights, model.get_weights(), strict=False))
 

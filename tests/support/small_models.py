@@ -43,7 +43,7 @@ def marked():
     import frontier
 
     model = trained()
-    return model, frontier.watermark(model, (X, Y), l=160, seed=1, verbose=0)
+    return model, frontier.watermark(model, (X, Y), l=160, max_loss=0.05, seed=1, verbose=0)
 
 
 def accuracy(model):
