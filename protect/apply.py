@@ -1,34 +1,53 @@
-"""Cloak, mark and tag one file, and check all three in the bytes that are saved."""
+"""Cloak, mark, tag and sign one file, and check each layer in the bytes that are saved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import cloak
 import detect
-from cloak import Evidence
-from ganmark.watermark import AlreadyMarkedError, mark_faintly
+import ganmark
+from protect.layers import LAYERS, checked_layers
 from protect.seal import is_sealed, seal
-from stitchmark.errors import InputError, StitchmarkError
-from stitchmark.imagefile import ImageFile, read_pixels, read_tags
-from stitchmark.pixels import Image
-from stitchmark.secret import Secret
+from stitchmark.credentials import Identity
+from stitchmark.errors import InputError
+from stitchmark.imagefile import read_pixels, read_tags
+from stitchmark.imagefile.file import SavedFile
+from stitchmark.imagefile.removed import Removed
+from stitchmark.pixels import Image, as_array
+from stitchmark.publication import Publication
+from stitchmark.secret import Secret, require_secret
 
-_ROOM_PERCENT = 5
+if TYPE_CHECKING:
+    from cloak import Evidence, Style
+    from detect import Finding
 
 
 @dataclass(frozen=True, eq=False)
 class ProtectedFile:
-    """The file to publish if `ok`, and each layer's result. `cloak` is None if it was protected before."""
+    """The saved file, and each layer's result as measured in it.
+
+    Attributes:
+        content: The file's bytes, in the original's format. Publish them only if `ok`.
+        ok: Every chosen layer holds.
+        cloak: The cloak's budget and effect. None if none was chosen, or if `had_cloak`.
+        mark: What `detect.find_mark` says of the saved file. None if no mark was chosen.
+        data_mining: The saved file's opt-out tag, such as "DMI-PROHIBITED-AIMLTRAINING".
+        removed: What the original had that the saved file does not.
+        had_mark: The input already had this very mark.
+        had_cloak: The input had a seal that fits its pixels, so they were left as they were.
+    """
 
     content: bytes = field(repr=False)
+    ok: bool
     cloak: Evidence | None
-    mark: detect.Finding
-    had_mark: bool
+    mark: Finding | None
     data_mining: str | None
-    ok: bool = True
+    removed: tuple[Removed, ...]
+    had_mark: bool
+    had_cloak: bool
 
 
 def apply_file(
@@ -36,58 +55,104 @@ def apply_file(
     secret: Secret,
     message: int | None = None,
     *,
-    style: Image | cloak.Style | str | None = None,
+    layers: Collection[str] = LAYERS,
+    style: Image | Style | str | None = None,
+    keep_location: bool = False,
+    sign: Identity | None = None,
     progress: Callable[[float, str], None] | None = None,
     **settings: Any,
 ) -> ProtectedFile:
-    file, tags = ImageFile.decode(content), read_tags(content)
-    earlier = detect.find_mark(file.pixels, secret)
-    if earlier and earlier.message != message:
-        raise AlreadyMarkedError(earlier.message)
-    if earlier and is_sealed(file.pixels, tags.instance_id, secret):
-        if not tags.opted_out:
-            raise InputError(
-                "This file is cloaked and marked, but its opt-out tag was removed. Protect the original."
-            )
-        return ProtectedFile(content, None, earlier, True, tags.data_mining)
-    # Minutes of work must not end in an image that turns out too small to mark, or in damaged XMP.
-    marked = mark_faintly(file.pixels, secret, message)
-    file.encode(marked, opt_out=True)
+    """Make the copy of an artwork that is to be published. Safe to call from many threads.
 
-    def finish(pixels: np.ndarray) -> np.ndarray:
-        nonlocal marked
-        marked = mark_faintly(_with_room(file.pixels, pixels), secret, message)
-        return marked
+    Args:
+        content: The original file's bytes.
+        secret: Keys the mark, and the seal by which a cloaked file is known again.
+        message: A number for the mark to carry, such as a customer's.
+        layers: Some of "cloak" (hide the style), "mark" (show where a copy came from) and "tag" (ask not
+            to be trained on). Only the cloak takes minutes, and needs TensorFlow and a download.
+        style: For the cloak to move towards, as in `cloak.apply`.
+        keep_location: Keep the GPS position, which is otherwise removed.
+        sign: Sign the saved bytes with Content Credentials.
+        progress: Gets the share of the cloak that is done and the stage's name. What it raises ends the call.
+        **settings: The fields of `cloak.Settings`, such as `effort="fast"`.
 
-    cloaked = cloak.apply_file(content, style, finish=finish, progress=progress, opt_out=True, **settings)
-    saved = read_pixels(cloaked.content)
-    finding = detect.find_mark(saved, secret)
-    readable = finding.found and finding.message == message
-    ok = cloaked.took and readable
-    result = _sealed(file, marked, saved, seal(saved, secret)) if ok else cloaked.content
-    return ProtectedFile(result, cloaked, finding, earlier.found, read_tags(result).data_mining, ok)
+    Returns:
+        The saved file and each layer's result.
 
+    Raises:
+        AlreadyMarkedError: The file has this secret's mark with another message.
+        InputError: The file cannot be read, marked, tagged or signed. This is raised before the cloak starts.
 
-def _with_room(original: np.ndarray, cloaked: np.ndarray) -> np.ndarray:
-    """The cloak, weakened by about what the mark will cost.
-
-    Otherwise the first check of the budget always fails, and the search that follows may end well below it.
+    Example:
+        >>> from pathlib import Path
+        >>> secret = stitchmark.Secret.create()
+        >>> saved = protect.apply_file(Path("photo.jpg").read_bytes(), secret, layers=["mark", "tag"])
+        >>> saved.ok, saved.mark.found, saved.data_mining
+        (True, True, 'DMI-PROHIBITED-AIMLTRAINING')
     """
-    result, rng = cloaked.copy(), np.random.default_rng(0)
-    for row, before in zip(result, original, strict=True):
-        change = row.astype(np.int16) - before
-        # Rounded at random: a change of a few levels would otherwise stay as it is.
-        row[:] = (
-            row
-            - (_ROOM_PERCENT * change + rng.integers(100, size=row.shape[:1] + (1,) * (row.ndim - 1))) // 100
+    layers, secret = checked_layers(layers, message), require_secret(secret)
+    opt_out, marking = "tag" in layers, "mark" in layers
+    publication = Publication(content, opt_out=opt_out, keep_location=keep_location, sign=sign)
+    original = publication.pixels
+    earlier = detect.find_mark(original, secret) if marking else None
+    if earlier and earlier.message != message:
+        raise ganmark.AlreadyMarkedError(earlier.message)
+    had_cloak = is_sealed(original, read_tags(content).instance_id, secret)
+
+    def marked(pixels: np.ndarray) -> np.ndarray:
+        return as_array(ganmark.mark(pixels, secret, message, refine=False)) if marking else pixels
+
+    evidence = None
+    if had_cloak:
+        if marking and not earlier:
+            raise InputError(
+                "This file is cloaked already, and a mark would change it. Protect the original."
+            )
+        saved = _with_the_same_pixels(publication)
+    elif "cloak" in layers:
+        # Minutes of work must not end in an image that turns out too small to mark.
+        publication.encode(marked(original))
+        last = original
+
+        def finish(pixels: np.ndarray) -> np.ndarray:
+            nonlocal last
+            last = marked(pixels)
+            return last
+
+        evidence = cloak.apply_file(content, style, finish=finish, progress=progress, **settings)
+        measured = read_pixels(evidence.content)
+        draft = publication.encode(last, until=lambda pixels: np.array_equal(pixels, measured))
+        saved = publication.finish(
+            draft,
+            marked_with=secret if marking else None,
+            message=message,
+            cloaked=evidence.took,
+            instance_id=seal(draft.pixels, secret) if evidence.took and publication.holds_instance_id else "",
         )
-    return result
+    elif marking:
+        saved = SavedFile(ganmark.mark_file(content, secret, message, False, opt_out=opt_out).content, ())
+    else:
+        saved = publication.finish(publication.encode(original))
+
+    finding = detect.find_mark(read_pixels(saved.content), secret) if marking else None
+    readable = finding is None or (finding.found and finding.message == message)
+    return ProtectedFile(
+        saved.content,
+        ok=readable and (evidence is None or evidence.took),
+        cloak=evidence,
+        mark=finding,
+        data_mining=read_tags(saved.content).data_mining,
+        removed=saved.removed,
+        had_mark=bool(earlier),
+        had_cloak=had_cloak,
+    )
 
 
-def _sealed(file: ImageFile, marked: np.ndarray, measured: np.ndarray, instance_id: str) -> bytes:
-    """The seal depends on what a lossy encoder made of `marked`, so that encoding is repeated with it."""
-    for boost in range(4 if file.lossy else 1):
-        content = file.encode(marked, quality_boost=boost, opt_out=True, instance_id=instance_id)
-        if np.array_equal(read_pixels(content), measured):
-            return content
-    raise StitchmarkError(f"The {file.format} encoder did not give the same pixels twice. Start from a PNG.")
+def _with_the_same_pixels(publication: Publication) -> SavedFile:
+    draft = publication.encode(publication.pixels)
+    if not np.array_equal(draft.pixels, publication.pixels):
+        raise InputError(
+            "This file is cloaked already, and its format cannot take other metadata without being "
+            "compressed again. Protect the original."
+        )
+    return publication.finish(draft)

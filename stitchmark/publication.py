@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stitchmark.credentials.identity import Identity
+from stitchmark import credentials
 from stitchmark.errors import InputError, StitchmarkError
-from stitchmark.imagefile import ImageFile, read_pixels
-from stitchmark.imagefile.removed import Removed
+from stitchmark.imagefile import ImageFile, read_pixels, read_tags
+from stitchmark.imagefile.cleaning import Cleaning, private_kind
+from stitchmark.imagefile.file import SavedFile
+from stitchmark.imagefile.removed import Removed, in_order
 from stitchmark.secret import Secret
+
+_SIGNED_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +22,13 @@ class Draft:
 
     Attributes:
         pixels: What a reader of the file gets. Measure on these.
-        wanted: The pixels that the encoder was given.
+        wanted: The pixels that the encoder was given. None if they are the original's.
     """
 
     pixels: np.ndarray = field(repr=False)
-    wanted: np.ndarray = field(repr=False)
+    wanted: np.ndarray | None = field(repr=False)
     content: bytes = field(repr=False)
     quality_boost: int
-
-
-@dataclass(frozen=True, eq=False)
-class Published:
-    """A file to publish, and what the original had that it does not."""
-
-    content: bytes = field(repr=False)
     removed: tuple[Removed, ...]
 
 
@@ -59,13 +56,29 @@ class Publication:
         *,
         opt_out: bool = False,
         keep_location: bool = False,
-        sign: Identity | None = None,
+        sign: credentials.Identity | None = None,
     ) -> None:
-        if sign is not None:
-            raise InputError("Signing is not available yet.")
-        self._file = ImageFile.decode(content)
+        if sign is not None and not isinstance(sign, credentials.Identity):
+            raise InputError(
+                f"`sign` must be a stitchmark.Identity, but is a {type(sign).__name__}. "
+                "Use Identity.load(path) or Identity.create(name)."
+            )
+        self._original, self._file = content, ImageFile(content)
         self._opt_out, self._keep_location, self._identity = opt_out, keep_location, sign
+        if sign and self._file.format not in _SIGNED_FORMATS:
+            raise InputError(f"A {self._file.format} file cannot be signed. Export it as PNG.")
+        self._file.check_saving(opt_out=opt_out, keep_location=keep_location)
         self.pixels = self._file.pixels
+        self.pixels.flags.writeable = False
+
+    @property
+    def holds_instance_id(self) -> bool:
+        """Whether the file has XMP that can be edited, or room for some."""
+        try:
+            self._file.check_saving(opt_out=False, keep_location=self._keep_location, instance_id="any")
+        except InputError:
+            return False
+        return True
 
     def encode(self, pixels: np.ndarray, until: Callable[[np.ndarray], bool] = lambda saved: True) -> Draft:
         """Encode changed pixels in the original's format, ever more finely until they read back.
@@ -78,9 +91,10 @@ class Publication:
             The smallest draft that `until` accepts, or else the finest. The last call of `until` was
             with its `.pixels`. A lossless format has only one.
         """
+        wanted = None if np.array_equal(pixels, self.pixels) else pixels
         for boost in range(4 if self._file.lossy else 1):
-            content = self._encode(pixels, boost)
-            draft = Draft(read_pixels(content), pixels, content, boost)
+            saved = self._save(wanted, boost)
+            draft = Draft(read_pixels(saved.content), wanted, saved.content, boost, saved.removed)
             if until(draft.pixels):
                 break
         return draft
@@ -93,7 +107,7 @@ class Publication:
         message: int | None = None,
         cloaked: bool = False,
         instance_id: str = "",
-    ) -> Published:
+    ) -> SavedFile:
         """Make the chosen draft the file to publish. Its pixels stay exactly `draft.pixels`.
 
         Args:
@@ -108,12 +122,27 @@ class Publication:
         """
         content = draft.content
         if instance_id:
-            content = self._encode(draft.wanted, draft.quality_boost, instance_id)
+            content = self._save(draft.wanted, draft.quality_boost, instance_id).content
             if not np.array_equal(read_pixels(content), draft.pixels):
                 raise StitchmarkError(
                     f"The {self._file.format} encoder did not give the same pixels twice. Start from a PNG."
                 )
-        return Published(content, ())
+        if self._identity is None:
+            return SavedFile(content, draft.removed)
+        # Keyed, so that only the owner can tell which mark it stands for.
+        purpose = f"credentials/1/soft-binding/{message}"
+        binding = marked_with.current.derive(purpose)[:16] if marked_with else None
+        changes = credentials.Changes(binding, cloaked, read_tags(content).data_mining)
+        cleaning = Cleaning(self._keep_location, set(draft.removed))
+        content, kept = credentials.sign(
+            content,
+            f"image/{self._file.format.lower()}",
+            self._identity,
+            changes,
+            self._original if self._file.has_credentials else None,
+            lambda name: cleaning.drops(private_kind(name)),
+        )
+        return SavedFile(content, in_order(cleaning.removed - ({Removed.CREDENTIALS} if kept else set())))
 
-    def _encode(self, pixels: np.ndarray, boost: int, instance_id: str = "") -> bytes:
-        return self._file.encode(pixels, quality_boost=boost, opt_out=self._opt_out, instance_id=instance_id)
+    def _save(self, pixels: np.ndarray | None, boost: int, instance_id: str = "") -> SavedFile:
+        return self._file.save(pixels, boost, self._opt_out, self._keep_location, instance_id)

@@ -28,6 +28,9 @@ def add_publishing_options(parser: argparse.ArgumentParser, *, opt_out: bool = T
         metavar="IDENTITY",
         help="sign each copy with Content Credentials, using a file from `stitchmark identity`",
     )
+    group.add_argument(
+        "--timestamp-server", metavar="URL", help="with --sign: have this RFC 3161 server date each signature"
+    )
 
 
 class PublishingOptions(TypedDict):
@@ -42,12 +45,13 @@ class IdentityFile:
 
     path: Path
     fingerprint: str
+    timestamp_server: str | None = None
 
     @classmethod
-    def at(cls, path: Path) -> IdentityFile:
+    def at(cls, path: Path, timestamp_server: str | None = None) -> IdentityFile:
         from stitchmark.credentials import Identity
 
-        return cls(path.absolute(), Identity.load(path).fingerprint)
+        return cls(path.absolute(), Identity.load(path).fingerprint, timestamp_server)
 
     def load(self) -> Identity:
         return _load(self)
@@ -62,7 +66,7 @@ def _load(file: IdentityFile) -> Identity:
         raise InputError(
             f"{file.path} is another identity here than where the run began. Give every worker the same file."
         )
-    return identity
+    return identity.with_timestamps(file.timestamp_server) if file.timestamp_server else identity
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,14 @@ class Publishing:
 
     @classmethod
     def from_args(cls, args: argparse.Namespace) -> Publishing:
-        return cls(
-            getattr(args, "opt_out", False), args.keep_location, args.sign and IdentityFile.at(args.sign)
-        )
+        if args.timestamp_server and not args.sign:
+            raise InputError(
+                "A time stamp is part of a signature. Add --sign, or leave --timestamp-server out."
+            )
+        identity = args.sign and IdentityFile.at(args.sign, args.timestamp_server)
+        chosen = cls(getattr(args, "opt_out", False), args.keep_location, identity)
+        chosen.options()  # A bad address is refused before any work.
+        return chosen
 
     def options(self) -> PublishingOptions:
         """The keywords for `ganmark.mark_file` and `cloak.apply_file`."""
@@ -99,7 +108,7 @@ class PublishingTask(Task):
         return {
             "opt_out": chosen.opt_out,
             "keep_location": chosen.keep_location,
-            "sign": chosen.identity and chosen.identity.fingerprint,
+            "sign": chosen.identity and [chosen.identity.fingerprint, chosen.identity.timestamp_server],
         }
 
     def check_name(self, name: PurePath) -> None:

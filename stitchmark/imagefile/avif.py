@@ -8,9 +8,11 @@ import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.Image import Exif
 
-from stitchmark.imagefile import exif
+from stitchmark.imagefile import exif, isobmff
+from stitchmark.imagefile.cleaning import Cleaning
 from stitchmark.imagefile.codec import Codec
 from stitchmark.imagefile.quality import boosted, matching_quality
+from stitchmark.imagefile.removed import Removed
 from stitchmark.pixels import Samples
 
 _FLOORS = (75, 88, 96)
@@ -33,6 +35,8 @@ class Avif(Codec):
         # Pillow reports the container's rotation as EXIF, and libavif turns it back when writing.
         self.orientation = exif.orientation(self._info.get("exif", b""))
         self.xmp = self._info.get("xmp", b"")
+        self._extras = isobmff.extras(content)
+        self.has_credentials = Removed.CREDENTIALS in self._extras
         flags = _CODING_FLAGS.findall(content)[0][0]
         self._depth = 12 if flags & _TWELVE_BIT else 10 if flags & _HIGH_DEPTH else 8
         self._subsampling = "4:2:0" if flags & _HALF_HEIGHT else "4:2:2" if flags & _HALF_WIDTH else "4:4:4"
@@ -45,11 +49,17 @@ class Avif(Codec):
             raise EOFError("its samples cannot be decoded")
         return Samples.of(_swap_red_and_blue(np.atleast_3d(values)), 2**self._depth - 1)
 
-    def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
+    def icc_profile(self) -> bytes:
+        return self._info.get("icc_profile", b"")
+
+    def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
         tags, profile = self._stored_exif(), self._info.get("icc_profile", b"")
         coded_bytes = len(self._content) - len(tags) - len(profile) - len(self.xmp)
         quality = boosted(matching_quality(samples, coded_bytes, self._encode), boost, _FLOORS)
-        content = self._encode(samples, quality, exif.without_previews(tags, self.orientation), xmp, profile)
+        cleaning.removed |= self._extras
+        content = self._encode(
+            samples, quality, exif.cleaned(tags, cleaning, self.orientation), packet, profile
+        )
         colours = _PRIMARIES_AND_TRANSFER.search(self._content)
         return _PRIMARIES_AND_TRANSFER.sub(lambda _: colours[0], content, count=1) if colours else content
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from stitchmark.errors import InputError
+from stitchmark.imagefile.cleaning import Cleaning
 from stitchmark.pixels import Samples
 
 
@@ -12,6 +13,8 @@ class Codec(ABC):
     Attributes:
         size: Stored width and height.
         orientation: The EXIF orientation (1 to 8) that turns the samples upright.
+        xmp: The main XMP packet.
+        has_credentials: Whether a C2PA manifest is embedded.
         unwritable: Why changed pixels cannot be written back, if they cannot.
     """
 
@@ -20,6 +23,8 @@ class Codec(ABC):
     lossy = False
     orientation = 1
     xmp = b""
+    has_credentials = False
+    holds_xmp = True
     unwritable = ""
 
     @abstractmethod
@@ -29,8 +34,19 @@ class Codec(ABC):
     def read(self) -> Samples: ...
 
     @abstractmethod
-    def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        """A file like the original, with these samples and this XMP, and without previews."""
+    def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
+        """A file like the original, with these samples and this XMP, and the rest of it cleaned."""
+
+    def rewrap(self, packet: bytes, cleaning: Cleaning) -> bytes | None:
+        """As `write`, around the original's own coded picture. None if the format's library cannot."""
+        return None
+
+    def icc_profile(self) -> bytes:
+        return b""
+
+    def whole_xmp(self, cleaning: Cleaning) -> bytes:
+        """`xmp`, joined by any further packets."""
+        return self.xmp
 
     def refuse_animation(self, animated: bool) -> None:
         if animated:

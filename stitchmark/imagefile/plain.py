@@ -7,12 +7,14 @@ from PIL.GifImagePlugin import GifImageFile
 from PIL.ImageFile import ImageFile
 
 from stitchmark.errors import InputError
+from stitchmark.imagefile.cleaning import Cleaning
 from stitchmark.imagefile.codec import Codec
 from stitchmark.pixels import Samples, check_size
 
 
 class Bmp(Codec):
     format = "BMP"
+    holds_xmp = False
 
     def __init__(self, content: bytes) -> None:
         self._image: ImageFile = BmpImageFile(io.BytesIO(content))
@@ -25,9 +27,7 @@ class Bmp(Codec):
         with self._image as image:
             return Samples.from_pil(image)
 
-    def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
-        if xmp:
-            raise InputError("A BMP file has no place for the opt-out tag. Export it as PNG.")
+    def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
         file = io.BytesIO()
         samples.to_pil().save(file, "BMP", dpi=self._dpi)
         return file.getvalue()
@@ -46,5 +46,5 @@ class Gif(Codec):
     def read(self) -> Samples:
         return Samples.from_pil(self._image)
 
-    def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
+    def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
         raise InputError(self.unwritable)

@@ -1,5 +1,6 @@
 """The names of what a saved copy leaves out."""
 
+from collections.abc import Collection
 from enum import StrEnum
 
 
@@ -17,3 +18,7 @@ class Removed(StrEnum):
     MAKER_NOTES = "maker notes"
     LAYERS = "Photoshop layers"
     OTHER = "other embedded data"
+
+
+def in_order(kinds: Collection[Removed]) -> tuple[Removed, ...]:
+    return tuple(kind for kind in Removed if kind in kinds)

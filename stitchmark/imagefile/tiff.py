@@ -12,8 +12,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from stitchmark.errors import InputError
 from stitchmark.imagefile import exif
+from stitchmark.imagefile.cleaning import Cleaning
 from stitchmark.imagefile.codec import Codec
 from stitchmark.imagefile.quality import boosted, matching_quality
+from stitchmark.imagefile.removed import Removed
 from stitchmark.pixels import Samples
 
 _COLOURS = {
@@ -40,7 +42,12 @@ class Tiff(Codec):
             raise InputError(
                 "This is a camera's raw file, or starts with a preview. Export it as a plain TIFF."
             )
-        if (pages := sum(not other.aspage().is_reduced for other in file.pages)) > 1:
+        directories = [other.aspage() for other in file.pages]
+        # A C2PA manifest may have a directory to itself, which is no page.
+        reduced = [other.is_reduced for other in directories if Base.ImageWidth in other.tags]
+        self._has_previews = any(reduced)
+        self.has_credentials = any(exif.C2PA in other.tags for other in directories)
+        if (pages := reduced.count(False)) > 1:
             raise InputError(
                 f"This TIFF is a document of {pages} pages, and only single images are handled. "
                 "Export each page alone."
@@ -95,7 +102,10 @@ class Tiff(Codec):
             values, colours, extra != EXTRASAMPLE.UNSPECIFIED, top, extra == EXTRASAMPLE.ASSOCALPHA
         )
 
-    def write(self, samples: Samples, xmp: bytes, boost: int) -> bytes:
+    def icc_profile(self) -> bytes:
+        return bytes(self._page.tags.valueof(Base.InterColorProfile, b""))
+
+    def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
         quality = 0
         if self.lossy:
             coded_bytes = sum(self._page.databytecounts)
@@ -111,10 +121,12 @@ class Tiff(Codec):
         tags[Base.StripOffsets] = tuple(
             offset - offsets[0] for offset in offsets
         )  # From the directory's end.
-        if xmp:
+        if packet:
             tags.tagtype[Base.XMLPacket] = TiffTags.BYTE
-            tags[Base.XMLPacket] = xmp
-        head = exif.rebuild(self._content, tags, skip=_LAYOUT | {Base.XMLPacket})
+            tags[Base.XMLPacket] = packet
+        if self._has_previews:
+            cleaning.drops(Removed.PREVIEWS)
+        head = exif.rebuild(self._content, tags, cleaning, skip=_LAYOUT | {Base.XMLPacket})
         return b"".join([head, memoryview(plain)[offsets[0] :]])
 
     def _encode(self, samples: Samples, quality: int) -> bytes:

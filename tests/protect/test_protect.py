@@ -14,12 +14,11 @@ from marked_samples import PHOTO, SECRET, secret_number
 import cloak
 import detect
 import ganmark
-from ganmark.watermark import mark_faintly
-from protect import apply
 from protect.seal import is_sealed, seal
 from stitchmark import edits
 from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile, read_pixels, read_tags, xmp
+from stitchmark.publication import Publication
 from stitchmark.secret import Secret
 from stitchmark_app.batch.secret_file import SecretFile
 from stitchmark_app.commands import cloak as cloak_command
@@ -127,10 +126,10 @@ def test_a_cloak_that_did_not_take_is_set_aside_without_a_seal(folder, capsys, m
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_holds_a_seal_for_its_own_pixels_and_secret(format):
-    file = ImageFile.decode(saved(picture(), format))
-    changed = edits.noise(file.pixels, 3)
-    measured = read_pixels(file.encode(changed, quality_boost=2, opt_out=True))
-    content = apply._sealed(file, changed, measured, seal(measured, SECRET))
+    publication = Publication(saved(picture(), format), opt_out=True)
+    changed = edits.noise(publication.pixels, 3)
+    draft = publication.encode(changed, until=lambda pixels: False)
+    content = publication.finish(draft, instance_id=seal(draft.pixels, SECRET)).content
     pixels, stored = read_pixels(content), read_tags(content).instance_id
     assert is_sealed(pixels, stored, Secret((*SECRET.keys, *secret_number(2).keys)))
     assert not is_sealed(pixels, stored, secret_number(2)) and not is_sealed(
@@ -142,36 +141,7 @@ def test_a_stored_seal_is_still_recognised():
     assert is_sealed(np.zeros((2, 3), np.uint8), "xmp.iid:30bf69d6-59f5-48b8-9c1c-9dd004a3d453", SECRET)
 
 
-def test_a_faint_mark_stays_off_flat_colour_and_is_read_after_jpeg():
-    work = PHOTO.copy()
-    work[:80] = (40, 120, 200)
-    faint = mark_faintly(work, SECRET, 42)
-    assert np.array_equal(faint[:72], work[:72])
-    assert not np.array_equal(ganmark.mark(work, SECRET, 42, False)[:72], work[:72])
-    assert detect.find_mark(edits.jpeg(faint, 90), SECRET).message == 42
-    assert detect.find_mark(mark_faintly(np.full_like(WORK, 128), SECRET), SECRET)
-
-
-def test_the_page_makes_the_same_task(folder, tmp_path):
-    pytest.importorskip("platformdirs", reason="needs the ui extra")
-    from stitchmark_app.ui import protector, state, studio
-
-    page = studio.Studio(tmp_path / "home")
-    page.choose(state.Choices(strength="light", effort="fast", folder=folder / "out"))
-    task = protector.protecting(page)
-    assert isinstance(task, ProtectTask) and task.secret == page.keyring.file
-    assert (task.style.name, task.options) == ("dots", {"effort": "fast", "budget": 0.03})
-
-
 def test_a_task_survives_the_way_to_a_beam_worker(folder):
     task = ProtectTask(cloak.Style.of(PHOTO), {"effort": "fast"}, SecretFile.at(Path("secret")))
     settings, sent = task.settings(), pickle.dumps(task)
     assert pickle.loads(sent).settings() == settings and SECRET.current.material not in sent
-
-
-@pytest.mark.parametrize("shape", [(200, 200), (200, 200, 4)])
-def test_making_room_for_the_mark_weakens_even_a_small_change_and_adds_none(shape):
-    change = np.random.default_rng(1).integers(-3, 4, shape)
-    left = apply._with_room(np.full(shape, 100, np.uint8), (100 + change).astype(np.uint8)) - np.int16(100)
-    assert (np.abs(left) <= np.abs(change)).all()
-    assert (left * change).sum() / (change**2).sum() == pytest.approx(0.95, abs=0.005)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import cv2
+import imagecodecs
 import numpy as np
 import PIL.Image
 import pillow_heif
@@ -44,3 +45,10 @@ def tags_by_file(folder):
 
 def error(first, second):
     return np.abs(first.astype(int) - second).mean()
+
+
+def ultra_hdr():
+    """A JPEG with a gain map, written by Google's libultrahdr."""
+    base, gain_map = saved(picture(), "JPEG"), saved(picture(32, 48, 1, seed=1), "JPEG")
+    gamut = imagecodecs.ULTRAHDR.CG.BT_709
+    return imagecodecs.ultrahdr_encode_jpeg(base, gain_map, gamut=gamut, boostmax=4.0, hdr_capacity_max=4.0)

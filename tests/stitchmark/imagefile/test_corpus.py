@@ -18,7 +18,6 @@ KEPT_GROUPS = (
     "XMP-dc",
     "XMP-xmpRights",
     "XMP-photoshop",
-    "GPS",
     "PNG-pHYs",
     "JFIF:X",
 )

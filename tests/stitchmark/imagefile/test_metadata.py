@@ -88,7 +88,6 @@ def test_rights_profile_and_resolution_are_kept(tagged, name):
         "JFIF:XResolution",
         "IFD0:XResolution",
         "PixelsPerUnitX",
-        "GPS:GPSLatitude",
     )
     for key in owned | {key for key in before if key.endswith(others)}:
         assert after.get(key) == before[key], key
