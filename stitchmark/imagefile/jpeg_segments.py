@@ -111,7 +111,8 @@ class JpegStream:
         values = imagecodecs.jpeg8_decode(head + self.coded + END, outcolorspace=space)
         if not self.terminated:
             # A decoder makes up what is missing without a word. With nothing missing, it reads no filler.
-            coded = self.coded.rstrip(b"\0") + b"\0" if self.coded.endswith(_ZERO_PADDING) else self.coded
+            coded = self.coded.rstrip(b"\0") if self.coded.endswith(_ZERO_PADDING) else self.coded
+            coded += b"\0" if coded.endswith(b"\xff") else b""  # Or the filler would make it a marker.
             if not np.array_equal(
                 values, imagecodecs.jpeg8_decode(head + coded + _FILLER + END, outcolorspace=space)
             ):

@@ -202,7 +202,7 @@ def test_bombs_are_refused_from_their_headers():
         struct.pack(">BHH", 8, 64, 96), struct.pack(">BHH", 8, 60000, 60000)
     )
     for content in (bytes(png), jpeg):
-        with pytest.raises(InputError, match=r"60000×60000|too large.*3600000000 pixels"):
+        with pytest.raises(InputError, match="60000×60000"):
             ImageFile.decode(content)
 
 
