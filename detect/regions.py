@@ -29,14 +29,24 @@ def rectangles(grey: np.ndarray) -> list[Box]:
     closed = spans_across[:, None] & spans_across & spans_down.transpose(1, 2, 0)[..., None]
     top, bottom, left, right = np.nonzero(closed & spans_down.transpose(1, 2, 0)[:, :, None])
     clarity = np.mean(
-        [across[top, left, right], across[bottom, left, right], down[left, top, bottom], down[right, top, bottom]], axis=0
+        [
+            across[top, left, right],
+            across[bottom, left, right],
+            down[left, top, bottom],
+            down[right, top, bottom],
+        ],
+        axis=0,
     )
     dividers_across, dividers_down = (np.cumsum(shares > _DIVIDER, axis=0) for shares in (across, down))
     whole = (dividers_across[bottom - 1, left, right] == dividers_across[top, left, right]) & (
         dividers_down[right - 1, top, bottom] == dividers_down[left, top, bottom]
     )
-    boxes = np.column_stack([columns[left], rows[top], columns[right] - columns[left], rows[bottom] - rows[top]])
-    chosen = np.flatnonzero(whole & (clarity > _SIDES) & (boxes[:, 2:].max(1) < _MOST_ASPECT * boxes[:, 2:].min(1)))
+    boxes = np.column_stack(
+        [columns[left], rows[top], columns[right] - columns[left], rows[bottom] - rows[top]]
+    )
+    chosen = np.flatnonzero(
+        whole & (clarity > _SIDES) & (boxes[:, 2:].max(1) < _MOST_ASPECT * boxes[:, 2:].min(1))
+    )
     distinct = cv2.dnn.NMSBoxes(boxes[chosen].tolist(), clarity[chosen].tolist(), 0, 0.8)
     found = [Box(*boxes[chosen[index]].tolist()) for index in distinct]
     return [box for box in found if box != Box.of(grey) and np.ptp(grey[box.slices]) > 8][:_MOST_RECTANGLES]
@@ -80,19 +90,38 @@ def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
     top, bottom, left, right = np.indices((len(slopes),) * 2 + (len(leans),) * 2).reshape(4, -1)
     at = np.array([top, top, bottom, bottom]), np.array([left, right, right, left])
     corners = np.stack([x[at].T, y[at].T], axis=-1)
-    on_edge = np.array([at_x[at][1] - at_x[at][0], at_x[at][2] - at_x[at][3], at_y[at][3] - at_y[at][0], at_y[at][2] - at_y[at][1]])
+    on_edge = np.array(
+        [
+            at_x[at][1] - at_x[at][0],
+            at_x[at][2] - at_x[at][3],
+            at_y[at][3] - at_y[at][0],
+            at_y[at][2] - at_y[at][1],
+        ]
+    )
     lengths = np.array([x[at][1] - x[at][0], x[at][2] - x[at][3], y[at][3] - y[at][0], y[at][2] - y[at][1]])
     area = lengths[:2].mean(axis=0) * lengths[2:].mean(axis=0)
     plausible = (lengths.min(axis=0) > 0.15 * min(edges.shape)) & (area > _LEAST_SHARE * edges.size)
     evidence = (on_edge - 0.5 * lengths).sum(axis=0)
     chosen = np.flatnonzero(plausible & (on_edge > 0.3 * lengths).all(axis=0) & (evidence > 0))
     ranked = corners[chosen[np.argsort(-evidence[chosen])]]
-    return [mapped(np.linalg.inv(view.homography), shape) for shape in _distinct(ranked, 0.04 * max(edges.shape), count)]
+    return [
+        mapped(np.linalg.inv(view.homography), shape)
+        for shape in _distinct(ranked, 0.04 * max(edges.shape), count)
+    ]
 
 
-def _slanted_lines(edges: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _slanted_lines(
+    edges: np.ndarray, dx: np.ndarray, dy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The slope and offset of lines within 30° of level, and the running count of edge pixels along each."""
-    found = cv2.HoughLines(np.ascontiguousarray(edges).view(np.uint8), 1.5, np.pi / 360, 24, min_theta=np.pi / 3, max_theta=2 * np.pi / 3)
+    found = cv2.HoughLines(
+        np.ascontiguousarray(edges).view(np.uint8),
+        1.5,
+        np.pi / 360,
+        24,
+        min_theta=np.pi / 3,
+        max_theta=2 * np.pi / 3,
+    )
     distances, angles = (np.zeros((0, 2)) if found is None else found.reshape(-1, 2)[:150]).T
     slopes, offsets = -1 / np.tan(angles), distances / np.sin(angles)
     x = np.arange(edges.shape[1])

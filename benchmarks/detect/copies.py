@@ -1,4 +1,4 @@
-"""The copies in which people meet a stolen picture. Each gives the copy, and the true outline of the picture in it."""
+"""Copies in which people meet a stolen picture. Each comes with the picture's true outline in it."""
 
 import cv2
 import numpy as np
@@ -7,15 +7,17 @@ from PIL import ImageDraw, ImageFont
 
 from stitchmark import edits
 
-_WORDS = "the of and picture shop print order free delivery today reviews share save follow 12 £40 new".split()
+_WORDS = ["the", "of", "and", "picture", "shop", "print", "free", "delivery", "reviews", "12", "$40", "new"]
 
 
 def rectangle(left, top, width, height):
-    return np.array([[0, 0], [width, 0], [width, height], [0, height]], float) + (left, top)
+    return np.array([[0, 0], [width, 0], [width, height], [0, height]], float) + np.array([left, top])
 
 
 def _part(rng, picture, width, height):
-    top, left = (rng.integers(side - kept + 1) for side, kept in zip(picture.shape, (height, width), strict=False))
+    top, left = (
+        rng.integers(side - kept + 1) for side, kept in zip(picture.shape, (height, width), strict=False)
+    )
     return picture[top : top + height, left : left + width]
 
 
@@ -51,7 +53,7 @@ def screenshot(rng, picture, others, size=(1920, 1080), width=400):
 def photo_of_screen(rng, picture, others, off=0.13, margin=0.18):
     """Corners moved by up to `off` of the sides, then blur, uneven light, noise and JPEG.
 
-    With a margin, the picture lies on a dim, blurred room. With a negative one, its edges are out of the frame.
+    With a margin, a dim room lies around the picture. With a negative one, its edges are out of the frame.
     """
     picture = edits.rescale(picture, 900 / max(picture.shape))
     sides = np.array(picture.shape[1::-1])
@@ -61,7 +63,9 @@ def photo_of_screen(rng, picture, others, off=0.13, margin=0.18):
     warp = cv2.getPerspectiveTransform(np.float32(flat), np.float32(seen))
     room = 0.5 * edits.blur(covering(others[rng.integers(len(others))], *size), 2)
     inside = cv2.warpPerspective(np.ones(picture.shape, np.float32), warp, size)
-    shot = cv2.warpPerspective(np.float32(picture), warp, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    shot = cv2.warpPerspective(
+        np.float32(picture), warp, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
     light = cv2.resize(rng.uniform(0.7, 1.1, (3, 3)), size, interpolation=cv2.INTER_CUBIC)[..., None]
     shot = cv2.GaussianBlur(inside * shot + (1 - inside) * room, (0, 0), 1.0) * light
     shot = np.clip(np.rint(shot + rng.normal(0, 3, shot.shape)), 0, 255).astype(np.uint8)
@@ -89,7 +93,7 @@ def cut_out(rng, picture, others):
     oval = half + half * np.column_stack([np.cos(angles), np.sin(angles)])
     inside = cv2.fillPoly(np.zeros(part.shape[:2], np.uint8), [np.int32(oval)], 1) > 0
     host[top : top + part.shape[0], left : left + part.shape[1]][inside] = part[inside]
-    return edits.jpeg(host, 92), oval + (left, top)
+    return edits.jpeg(host, 92), oval + np.array([left, top])
 
 
 def detail(rng, picture, others, size):
@@ -116,5 +120,7 @@ def thumbnails(rng, pictures, others, width=240):
 
 def overlap(outline, truth, shape):
     """Intersection over union of two polygons, inside the image."""
-    ours, true = (cv2.fillPoly(np.zeros(shape[:2], np.uint8), [np.int32(np.rint(p))], 1) for p in (outline, truth))
+    ours, true = (
+        cv2.fillPoly(np.zeros(shape[:2], np.uint8), [np.int32(np.rint(p))], 1) for p in (outline, truth)
+    )
     return (ours & true).sum() / (ours | true).sum()

@@ -1,8 +1,8 @@
-"""Turn a guess of scale and angle into an exact homography from pixels to chips, by the sync waves' phases."""
+"""Turn a guess of scale and angle into a homography from pixels to chips, by the sync waves' phases."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,17 +15,16 @@ from ganmark.sync.view import Box, View, mapped, translation, warped
 
 # Agreement with the waves is summed over squares of this many chips a side.
 CELL = 8
-_SHIFTS = 640
+_SHIFTS = 576
 # Unmarked windows reach the first about once in 20 tries, and refinement seldom lifts them to the second.
-PLACED_Z, REFINED_Z = 5.3, 7.0
+PLACED_Z, REFINED_Z = 5.45, 9.0
 _ROUNDS = 16
 _MOST_CHIPS = 640
 # The waves pull a pose in from about one chip away, so no step may be longer.
 _LONGEST_STEP, _SETTLED = 0.8, 0.06
 
 
-@dataclass(frozen=True)
-class Pose:
+class Pose(NamedTuple):
     """`homography` takes the image's pixels to chips. `score` is the waves' match, in standard deviations.
 
     `sign` is that of the waves, which differs from picture to picture. `box` holds the chips that matched.
@@ -49,20 +48,27 @@ def place(view: View, window: Box, matrix: np.ndarray, waves: Waves) -> Pose:
     found /= np.sqrt(np.abs(found) + 1e-9)
     poses = []
     for turn, values in [(1, found.conj()), (-1, found)]:
-        spectrum = waves.spectrum(values * np.exp(1j * waves.phases), _SHIFTS)[:, : waves.cycles[:, 0].max() + 1]
-        match = fft.irfft(fft.ifft(spectrum, axis=0, norm="forward"), _SHIFTS, norm="forward")
+        spectrum = waves.spectrum(values * np.exp(1j * waves.phases), _SHIFTS)
+        match = fft.irfft2(spectrum, norm="forward")
         least, most, at_least, at_most = cv2.minMaxLoc(match)
         peak, shift = (most, at_most) if most > -least else (least, at_least)
         affine = translation(*np.multiply(shift, PERIOD / _SHIFTS))
         affine[:2, :2] = turn * matrix
         homography = affine @ translation(-window.left, -window.top) @ view.homography
         box = Box.around(mapped(affine, Box(0, 0, *window[2:]).corners), multiple=CELL)
-        poses.append(Pose(homography, box, 1 if peak > 0 else -1, abs(peak) / (2**0.5 * float(np.linalg.norm(found)) + 1e-9)))
+        poses.append(
+            Pose(
+                homography,
+                box,
+                1 if peak > 0 else -1,
+                abs(peak) / (2**0.5 * float(np.linalg.norm(found)) + 1e-9),
+            )
+        )
     return max(poses, key=lambda pose: pose.score)
 
 
 def _phasors(angles: np.ndarray) -> np.ndarray:
-    return np.cos(angles) - 1j * np.sin(angles)
+    return cv2.merge(cv2.polarToCart(np.ones_like(angles), -angles)).view(np.complex64)[..., 0]
 
 
 @lru_cache(maxsize=4)
@@ -70,14 +76,18 @@ def _templates(key: MarkKey) -> np.ndarray:
     """One period of the waves, and of its slopes across and down."""
     waves = key.sync
     factors = [1, *(2j * np.pi / PERIOD * waves.cycles.T)]
-    planes = np.stack([fft.irfft2(waves.spectrum(factor * np.exp(1j * waves.phases), PERIOD)) for factor in factors])
+    planes = np.stack(
+        [fft.irfft2(waves.spectrum(factor * np.exp(1j * waves.phases), PERIOD)) for factor in factors]
+    )
     return planes / planes[0].std()
 
 
 def cell_sums(plane: np.ndarray) -> np.ndarray:
     """A plane's sum over each whole cell."""
     rows, columns = plane.shape[0] // CELL, plane.shape[1] // CELL
-    return CELL**2 * cv2.resize(plane[: rows * CELL, : columns * CELL], (columns, rows), interpolation=cv2.INTER_AREA)
+    return CELL**2 * cv2.resize(
+        plane[: rows * CELL, : columns * CELL], (columns, rows), interpolation=cv2.INTER_AREA
+    )
 
 
 class Agreement:
@@ -117,9 +127,18 @@ class Agreement:
         centre, unit = points.mean(axis=0), 100.0
         x, y = ((points - centre) / unit).T
         one, zero = np.ones_like(x), np.zeros_like(x)
-        moves = np.array([[x, y, one, zero, zero, zero, -x * x, -x * y], [zero, zero, zero, x, y, one, -x * y, -y * y]])
-        strength = np.maximum(cv2.GaussianBlur(self.scores, (0, 0), 2.0, borderType=cv2.BORDER_REFLECT)[cells], 0.05)
-        slopes = np.array([self.sign * (cell_sums(self._detail * self._template(axis)) / self._norm)[cells] for axis in (1, 2)])
+        moves = np.array(
+            [[x, y, one, zero, zero, zero, -x * x, -x * y], [zero, zero, zero, x, y, one, -x * y, -y * y]]
+        )
+        strength = np.maximum(
+            cv2.GaussianBlur(self.scores, (0, 0), 2.0, borderType=cv2.BORDER_REFLECT)[cells], 0.05
+        )
+        slopes = np.array(
+            [
+                self.sign * (cell_sums(self._detail * self._template(axis)) / self._norm)[cells]
+                for axis in (1, 2)
+            ]
+        )
         steepness = np.square(2 * np.pi / PERIOD * self._key.sync.cycles).mean()
         curvature = steepness * np.einsum("aic,ajc->ij", moves * strength**2, moves) + 0.3 * np.eye(8)
         step = np.linalg.solve(curvature, np.einsum("aic,ac->i", moves, slopes * strength))
@@ -135,7 +154,9 @@ def marked_region(scores: np.ndarray) -> np.ndarray:
     The weaker the mark, the wider the neighbourhood that each cell is judged by.
     """
     for sigma in (1.2, 1.7, 2.4, 3.4, 4.8):
-        local = cv2.GaussianBlur(np.minimum(scores, 2.5), (0, 0), sigma, borderType=cv2.BORDER_CONSTANT) * (math.sqrt(4 * math.pi) * sigma)
+        local = cv2.GaussianBlur(np.minimum(scores, 2.5), (0, 0), sigma, borderType=cv2.BORDER_CONSTANT) * (
+            math.sqrt(4 * math.pi) * sigma
+        )
         count, labels = cv2.connectedComponents((local > 1.8).view(np.uint8))
         if count > 1:
             evidence = np.bincount(labels.ravel(), (local - 1.8).ravel())[1:]
@@ -163,7 +184,11 @@ def refine(view: View, pose: Pose, key: MarkKey) -> tuple[Pose, Agreement] | Non
         correction, length = agreement.correction()
         matched = agreement.points(agreement.region)
         wider = Box.around(matched, max(24, 0.25 * np.ptp(matched, axis=0).max()), CELL)
-        frame = np.clip(mapped(homography @ to_view, Box.of(view.luma).corners), centre - _MOST_CHIPS, centre + _MOST_CHIPS)
+        frame = np.clip(
+            mapped(homography @ to_view, Box.of(view.luma).corners),
+            centre - _MOST_CHIPS,
+            centre + _MOST_CHIPS,
+        )
         wider = wider.within(Box.around(frame, multiple=CELL))
         if (length < _SETTLED and wider.within(box) == wider) or min(wider[2:]) < 2 * CELL:
             break

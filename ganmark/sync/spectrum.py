@@ -15,6 +15,7 @@ import numpy as np
 from scipy import fft
 
 from ganmark.grid import PERIOD
+from ganmark.keyed import MarkKey
 
 # The least and most chips across one pixel that a window is searched for.
 SCALES = (0.55, 1.12)
@@ -24,9 +25,15 @@ _LOWEST_RADIUS = 34
 _MOST_STRETCH = 2.0
 _MOST_SKEW, _SKEW_STEP, _MOST_TILT = 0.2, 0.05, math.radians(16)
 # One strong peak of the picture's own, such as a fence or a halftone, must not outvote many weak ones.
-_CAP = 7.0
-_UNIT = 16
+_CAP = 7
+# Powers are counted in halves of the mean, so that this many of them add up in one byte.
+_UNIT, _TERMS_A_BYTE = 2, 18
 _UPRIGHT, _MIRROR, _SWAP = np.eye(2), np.diag([1.0, -1.0]), np.array([[0.0, 1.0], [1.0, 0.0]])
+
+
+def constellation(key: MarkKey) -> np.ndarray:
+    """The frequencies, in cycles a period, at which this key's mark peaks."""
+    return np.concatenate([key.sync.cycles, key.public.cycles])
 
 
 class Guess(NamedTuple):
@@ -58,8 +65,9 @@ class Spectra:
     def _excess_power(self, window: np.ndarray) -> np.ndarray:
         transform = fft.fft(fft.rfft(window, self._shape[1]), self._shape[0], axis=0, overwrite_x=True)
         power = fft.fftshift(np.square(transform.real) + np.square(transform.imag), axes=0)
-        ratio = np.minimum(power / (cv2.blur(power, (21, 21)) + 1e-9), _CAP)
-        return (_UNIT * ratio).astype(np.uint8)
+        return np.minimum(
+            cv2.divide(power, cv2.blur(power, (21, 21)) + 1e-9, scale=_UNIT, dtype=cv2.CV_8U), _CAP * _UNIT
+        )
 
     def _sampled(self, across: np.ndarray, down: np.ndarray) -> np.ndarray:
         """The excess at these frequencies, in cycles a pixel, with the windows along the last axis."""
@@ -67,14 +75,14 @@ class Spectra:
         maps = [
             cv2.remap(excess, columns, rows, cv2.INTER_LINEAR, borderValue=_UNIT) for excess in self._excess
         ]
-        return np.stack(maps, axis=-1).astype(np.int16)
+        return cv2.merge(maps).reshape(*rows.shape, -1)
 
     @cached_property
     def _polar(self) -> np.ndarray:
         radii = _log_axis(_LOWEST_RADIUS, self._step)
         angles = np.arange(self._angles, dtype=np.float32) * self._step - np.float32(np.pi / 2)
-        polar = self._sampled(np.outer(np.cos(angles), radii), np.outer(np.sin(angles), radii))
-        return np.concatenate([polar, polar])
+        polar = self._sampled(np.outer(radii, np.cos(angles)), np.outer(radii, np.sin(angles)))
+        return np.concatenate([polar, polar], axis=1)
 
     def _steps(self, cycles: np.ndarray, lowest: int) -> np.ndarray:
         return np.rint(np.log(np.abs(cycles) / lowest) / self._step).astype(int)
@@ -83,25 +91,26 @@ class Spectra:
         return SCALES[0] * math.exp(self._step * steps)
 
     def _turn_votes(self, cycles: np.ndarray, first: int, count: int) -> np.ndarray:
-        """Votes by angle, scale and window, for `count` steps of angle from `first` on."""
-        rows = np.rint(np.arctan2(cycles[:, 1], cycles[:, 0]) / self._step).astype(int)
-        rows = (rows + self._angles // 2 + first) % self._angles
-        columns = self._steps(np.hypot(*cycles.T), _LOWEST_RADIUS)
-        return _shifted_sum([self._polar] * len(rows), rows, columns, (count, self._scales))
+        """Votes by scale, angle and window, for `count` steps of angle from `first` on."""
+        rows = self._steps(np.hypot(*cycles.T), _LOWEST_RADIUS)
+        columns = np.rint(np.arctan2(cycles[:, 1], cycles[:, 0]) / self._step).astype(int)
+        columns = (columns + self._angles // 2 + first) % self._angles
+        return _shifted_sum([self._polar] * len(rows), rows, columns, (self._scales, count))
 
     def _turn(self, angle: int, scale: int) -> np.ndarray:
         cos, sin = math.cos(angle * self._step), math.sin(angle * self._step)
         return self._scale(scale) * np.array([[cos, sin], [-sin, cos]])
 
     def turned(self, cycles: np.ndarray) -> Iterator[Guess]:
-        """Any scale and angle, mirrored or not. Most copies are upright, so those get a guess of their own."""
+        """Any scale and angle, mirrored or not. Most copies are upright, so those get their own guess."""
         for flip in (_UPRIGHT, _MIRROR):
-            scores = _standardised(self._turn_votes(cycles @ flip, 0, self._angles))
-            for surprise, window, (angle, scale) in _peaks(scores):
+            votes = self._turn_votes(cycles @ flip, 0, self._angles)
+            chance = _chance(votes)
+            for surprise, window, (scale, angle) in _peaks(votes, *chance):
                 yield Guess(surprise, window, flip @ self._turn(angle, scale))
             for angle in (0, self._angles // 2):
                 rarity = 0 if flip is _UPRIGHT and angle == 0 else 2
-                for surprise, window, (scale,) in _peaks(scores[angle]):
+                for surprise, window, (scale,) in _peaks(votes[:, angle], *chance):
                     yield Guess(surprise - rarity + 2, window, flip @ self._turn(angle, scale))
 
     def skewed(self, cycles: np.ndarray) -> Iterator[Guess]:
@@ -113,7 +122,7 @@ class Spectra:
             if math.hypot(stretch, shear) <= _MOST_SKEW + 1e-6
         ]
         votes = np.stack([self._turn_votes(cycles @ skew, -reach, 2 * reach + 1) for skew in skews])
-        for surprise, window, (skew, angle, scale) in _peaks(_standardised(votes)):
+        for surprise, window, (skew, scale, angle) in _peaks(votes, *_chance(votes)):
             yield Guess(surprise, window, skews[skew] @ self._turn(angle - reach, scale))
 
     def stretched(self, cycles: np.ndarray) -> Iterator[Guess]:
@@ -127,22 +136,15 @@ class Spectra:
             columns, rows = self._steps(turned, _BAND[0]).T
             maps = [quadrants[sign] for sign in np.sign(turned.prod(1))]
             votes = _shifted_sum(maps, rows, columns, (self._scales + 2 * spare,) * 2)
-            for surprise, window, (row, column) in _peaks(_standardised(votes)):
-                yield Guess(surprise, window, turn @ np.diag([self._scale(column - spare), self._scale(row - spare)]))
-
-    def upright(self, cycles: np.ndarray) -> Iterator[Guess]:
-        """Only the scale, mirrored or not, at a small share of the cost of `turned`."""
-        scales = np.array([self._scale(steps) for steps in range(self._scales)], np.float32)
-        for flip in (_UPRIGHT, _MIRROR):
-            across, down = np.multiply.outer((cycles @ flip).T.astype(np.float32), scales / PERIOD)
-            votes = self._sampled(across, down).sum(axis=0)
-            for surprise, window, (scale,) in _peaks((votes / _UNIT - len(cycles)) / math.sqrt(len(cycles))):
-                yield Guess(surprise, window, flip * self._scale(scale))
+            for surprise, window, (row, column) in _peaks(votes, *_chance(votes)):
+                yield Guess(
+                    surprise, window, turn @ np.diag([self._scale(column - spare), self._scale(row - spare)])
+                )
 
 
 @lru_cache(maxsize=32)
 def _log_axis(lowest: int, step: float, spare: int = 0) -> np.ndarray:
-    """In cycles a pixel: from `lowest` at the least scale to the highest wave at the most, and a little on."""
+    """In cycles a pixel: from `lowest` at the least scale to the highest wave at the most, and beyond."""
     count = math.ceil(math.log(1.15 * _BAND[1] * SCALES[1] / (lowest * SCALES[0])) / step) + 2
     return (lowest * SCALES[0] / PERIOD * np.exp(step * np.arange(-spare, count + spare))).astype(np.float32)
 
@@ -151,22 +153,30 @@ def _shifted_sum(
     maps: Sequence[np.ndarray], rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
 ) -> np.ndarray:
     votes = np.zeros((*shape, maps[0].shape[-1]), np.int16)
-    for plane, row, column in zip(maps, rows.tolist(), columns.tolist(), strict=True):
-        votes += plane[row : row + shape[0], column : column + shape[1]]
+    for terms in itertools.batched(
+        zip(maps, rows.tolist(), columns.tolist(), strict=True), _TERMS_A_BYTE, strict=False
+    ):
+        some = np.zeros(votes.shape, np.uint8)
+        for plane, row, column in terms:
+            some += plane[row : row + shape[0], column : column + shape[1]]
+        votes += some
     return votes
 
 
-def _standardised(votes: np.ndarray) -> np.ndarray:
-    """In standard deviations of each window's own votes, which text and halftones spread more widely."""
-    sample = votes.reshape(-1, votes.shape[-1])[::7].astype(np.float32)
-    return (votes - sample.mean(axis=0)) / np.maximum(sample.std(axis=0), 4 * _UNIT)
+def _chance(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation of each window's own votes, which text and halftones spread more widely."""
+    sample = votes.reshape(-1, votes.shape[-1])[::13].astype(np.float32)
+    return sample.mean(axis=0), np.maximum(sample.std(axis=0), 4 * _UNIT)
 
 
-def _peaks(scores: np.ndarray) -> Iterator[tuple[float, int, tuple[int, ...]]]:
-    """The surprise and the place of the best score in each window."""
-    flat = scores.reshape(-1, scores.shape[-1])
-    for window, best in enumerate(flat.argmax(axis=0).tolist()):
-        z = max(float(flat[best, window]), 0)
-        # Sums of powers have a longer tail than the normal one.
-        surprise = z * z / (2 + 0.1 * z) - math.log(len(flat))
-        yield surprise, window, tuple(map(int, np.unravel_index(best, scores.shape[:-1])))
+def _peaks(
+    votes: np.ndarray, mean: np.ndarray, deviation: np.ndarray
+) -> Iterator[tuple[float, int, list[int]]]:
+    """The surprise and the place of the most votes in each window."""
+    flat = votes.reshape(-1, votes.shape[-1])
+    best, windows = flat.argmax(axis=0), range(flat.shape[1])
+    z = np.maximum((flat[best, windows] - mean) / deviation, 0)
+    # Sums of powers have a longer tail than the normal one.
+    surprises = z * z / (2 + 0.1 * z) - math.log(len(flat))
+    places = np.transpose(np.unravel_index(best, votes.shape[:-1]))
+    return zip(surprises.tolist(), windows, places.tolist(), strict=True)

@@ -13,6 +13,8 @@ import numpy as np
 from ganmark import grid
 from ganmark.read import residual
 
+# A view's size is the geometric mean of its sides. At this one, a whole picture has 0.94 chips a pixel.
+WHOLE = 340
 # Cubic interpolation between pixels of this many chips loses nothing of the mark, and folds little onto it.
 _FINEST_CHIPS = 0.7
 
@@ -70,14 +72,24 @@ def mapped(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
 def warped(image: np.ndarray, homography: np.ndarray, box: Box) -> tuple[np.ndarray, np.ndarray]:
     """The image as float32 on the box's chips, and 1 on each of those that lies inside it."""
     homography = translation(-box.left, -box.top) @ homography
-    source = Box.around(mapped(np.linalg.inv(homography), Box(0, 0, *box[2:]).corners), 3).within(Box.of(image))
+    source = Box.around(mapped(np.linalg.inv(homography), Box(0, 0, *box[2:]).corners), 3).within(
+        Box.of(image)
+    )
+    if 0 in source[2:]:
+        return np.zeros((box.height, box.width, *image.shape[2:]), np.float32), np.zeros(
+            box[:1:-1], np.float32
+        )
     part = image[source.slices].astype(np.float32, copy=False)
     homography = homography @ translation(source.left, source.top)
     chips = np.sqrt(cv2.contourArea(mapped(homography, Box.of(part).corners).astype(np.float32)))
     if (factor := chips / np.sqrt(source.width * source.height) / _FINEST_CHIPS) < 0.7:
-        smaller = grid.resampled(part, (max(1, round(source.height * factor)), max(1, round(source.width * factor))))
+        smaller = grid.resampled(
+            part, (max(1, round(source.height * factor)), max(1, round(source.width * factor)))
+        )
         part, homography = smaller, homography @ between(Box.of(smaller).corners, Box.of(part).corners)
-    values = cv2.warpPerspective(part, homography, box[2:], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    values = cv2.warpPerspective(
+        part, homography, box[2:], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
     return values, filled(mapped(homography, Box.of(part).corners), values.shape[:2]).astype(np.float32)
 
 

@@ -1,0 +1,158 @@
+"""Find every pose in which a key's sync waves lie in an image: at any place, scale, angle and perspective."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from detect.regions import quadrilaterals
+from ganmark.keyed import MarkKey
+from ganmark.sync.alignment import CELL, PLACED_Z, Agreement, Pose, place, refine
+from ganmark.sync.spectrum import SCALES, Guess, Spectra, constellation
+from ganmark.sync.view import WHOLE, Box, View, between, mapped, warped
+
+# A 4K screenshot at its own size. A photo with more pixels is searched at this size, and a page at twice it.
+_FINEST = 2900
+_WINDOW, _LARGE_WINDOW, _WHOLE_WINDOW = 128, 256, 512
+# A view with more windows than this gets windows that overlap less.
+_MANY_WINDOWS = 160
+_WINDOWS_AT_ONCE = 24
+_QUADRILATERALS = 3
+# Every guess above this is followed up, after the best few of each stage, up to a limit on the time.
+_SURPRISING, _MOST_GUESSES = 6.0, 300
+# A pose with this score is no chance match, so the region that it covers needs no more guesses.
+CERTAIN_Z = 14.0
+
+type Searches = Sequence[Callable[[Spectra, np.ndarray], Iterator[Guess]]]
+
+
+class _Lead(NamedTuple):
+    surprise: float
+    key: MarkKey
+    view: View
+    window: Box
+    matrix: np.ndarray
+
+
+class Aligned(NamedTuple):
+    key: MarkKey
+    pose: Pose
+    agreement: Agreement
+
+    def covers(self, point: np.ndarray) -> bool:
+        region = self.agreement.region
+        column, row = ((mapped(self.pose.homography, point[None])[0] - self.pose.box[:2]) // CELL).astype(int)
+        return 0 <= row < region.shape[0] and 0 <= column < region.shape[1] and bool(region[row, column])
+
+
+class PoseSearch:
+    """Each stage yields the poses that it finds in `grey`, outside the regions of those before."""
+
+    def __init__(self, grey: np.ndarray, keys: Sequence[MarkKey]) -> None:
+        self._grey, self._keys, self._side = grey, keys, math.sqrt(grey.size)
+        self._view = cache(lambda side: View.scaled(grey, side))
+        self._certain: list[Aligned] = []
+
+    def crops(self) -> Iterator[Aligned]:
+        """The image as one window: a part of one picture, scaled, turned or stretched."""
+        for side, count in [(WHOLE, 3), (WHOLE // 2, 3), (WHOLE // 4, 1)]:
+            yield from self._followed(
+                self._leads(self._view(side), _WHOLE_WINDOW, [Spectra.turned, Spectra.stretched]), count
+            )
+
+    def parts(self, page: bool) -> Iterator[Aligned]:
+        """Windows at every scale: cut-outs, and pictures in a page or a collage."""
+        finest, leads = (
+            min(self._side, 2 * _FINEST if page else _FINEST),
+            self._leads(self._view(WHOLE // 2), 96),
+        )
+        for side in (WHOLE * 2**octave for octave in itertools.count()):
+            view = self._view(min(side, max(finest, WHOLE)))
+            leads += self._leads(view, _WINDOW)
+            if len(_windows(view, _LARGE_WINDOW)) < _MANY_WINDOWS // 2:
+                leads += self._leads(view, _LARGE_WINDOW)
+            if side > 0.9 * finest:
+                break
+        yield from self._followed(leads, 14)
+
+    def slanted(self) -> Iterator[Aligned]:
+        """A picture in perspective: straightened by its edges, or in small windows that are nearly flat."""
+        for corners in quadrilaterals(self._view(WHOLE), _QUADRILATERALS):
+            if not self._is_covered(corners.mean(axis=0)):
+                yield from self._followed(
+                    self._leads(self._straightened(corners), _WHOLE_WINDOW, [Spectra.stretched]), 1
+                )
+        view = self._view(1.3 * WHOLE)
+        yield from self._followed(self._leads(view, _WINDOW, [Spectra.skewed], stride=96), 4)
+
+    def _straightened(self, corners: np.ndarray) -> View:
+        top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
+        aspect = math.sqrt((top + bottom) / (left + right))
+        box = Box(0, 0, round(1.1 * WHOLE * aspect), round(1.1 * WHOLE / aspect))
+        homography, source = between(corners, box.corners), self._view(min(self._side, 4 * WHOLE))
+        return View(warped(source.luma, homography @ np.linalg.inv(source.homography), box)[0], homography)
+
+    def _leads(
+        self, view: View, size: int, searches: Searches = (Spectra.turned,), stride: int | None = None
+    ) -> list[_Lead]:
+        windows = [
+            box
+            for box in _windows(view, size, stride)
+            if view.detail[box.slices].std() > 0.02 and not self._is_covered(_centre(view, box))
+        ]
+        leads = []
+        for batch in itertools.batched(windows, _WINDOWS_AT_ONCE, strict=False):
+            spectra = Spectra([view.detail[box.slices] for box in batch])
+            for key, search in itertools.product(self._keys, searches):
+                for surprise, index, matrix in search(spectra, constellation(key)):
+                    leads.append(
+                        _Lead(surprise - 0.5 * math.log(len(windows)), key, view, batch[index], matrix)
+                    )
+        return leads
+
+    def _followed(self, leads: Iterable[_Lead], count: int) -> Iterator[Aligned]:
+        """Follow up the surprising leads, and the best `count` for each key."""
+        ranked = sorted(leads, key=lambda lead: -lead.surprise)
+        open_leads = (lead for lead in ranked if not self._is_covered(_centre(lead.view, lead.window)))
+        tried = set()
+        for lead in open_leads:
+            if len(tried) >= (_MOST_GUESSES if lead.surprise > _SURPRISING else count * len(self._keys)):
+                break
+            guess = lead.key, id(lead.view), lead.window, lead.matrix.tobytes()
+            if guess in tried:
+                continue
+            tried.add(guess)
+            pose = place(lead.view, lead.window, lead.matrix, lead.key.sync)
+            if pose.score > PLACED_Z and (refined := refine(self._view_for(pose), pose, lead.key)):
+                aligned = Aligned(lead.key, *refined)
+                if aligned.pose.score > CERTAIN_Z:
+                    self._certain.append(aligned)
+                yield aligned
+
+    def _is_covered(self, point: np.ndarray) -> bool:
+        return any(aligned.covers(point) for aligned in self._certain)
+
+    def _view_for(self, pose: Pose) -> View:
+        """The coarsest view that holds all of the mark at this pose."""
+        corners = mapped(np.linalg.inv(pose.homography), pose.box.corners)
+        chips = math.hypot(*pose.box[2:]) / np.linalg.norm(corners[:2] - corners[2:], axis=1).min()
+        side = WHOLE * 2 ** math.ceil(math.log2(chips * self._side / SCALES[1] / WHOLE))
+        return self._view(min(side, self._side, 2 * _FINEST))
+
+
+def _centre(view: View, window: Box) -> np.ndarray:
+    return mapped(np.linalg.inv(view.homography), window.corners.mean(axis=0, keepdims=True))[0]
+
+
+def _windows(view: View, size: int, stride: int | None = None) -> list[Box]:
+    """Windows of up to `size` a side that cover the view evenly."""
+    height, width = (min(size, side) for side in view.luma.shape)
+    stride = stride or (size // 2 if view.luma.size < _MANY_WINDOWS * (size / 2) ** 2 else size)
+    tops, lefts = (
+        np.linspace(0, spare, 1 + math.ceil(spare / stride - 0.25)).round().astype(int).tolist()
+        for spare in np.subtract(view.luma.shape, (height, width))
+    )
+    return [Box(left, top, width, height) for top in tops for left in lefts if min(width, height) >= 3 * CELL]
