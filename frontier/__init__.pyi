@@ -3,6 +3,8 @@ from .auditing import CHANGES as CHANGES
 from .auditing import AuditRow as AuditRow
 from .auditing import audit as audit
 from .callback import WatermarkCallback as WatermarkCallback
+from .evidence import check_evidence as check_evidence
+from .evidence import read_evidence as read_evidence
 from .evidence import write_evidence as write_evidence
 from .input_range import find_input_range as find_input_range
 from .key import Key as Key

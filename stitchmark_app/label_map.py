@@ -1,4 +1,4 @@
-"""The JSON file behind `--label-map`."""
+"""The JSON behind `--label-map`."""
 
 import json
 from collections import Counter
@@ -22,7 +22,11 @@ def read_label_map(path: Path) -> dict[str, Any]:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than a label map can be (16 MiB).")
-    rule = f'{path} must be JSON such as {{"cat": 3, "dog": 5}}'
+    return parse_label_map(content, str(path))
+
+
+def parse_label_map(content: str | bytes, source: str) -> dict[str, Any]:
+    rule = f'{source} must be JSON such as {{"cat": 3, "dog": 5}}'
     try:
         label_map = json.loads(content, object_pairs_hook=_each_once)
     except (ValueError, RecursionError) as error:

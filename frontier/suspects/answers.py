@@ -1,16 +1,26 @@
 """Pick the output that holds a suspect's prediction, check its form, and read it as labels."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from frontier.suspects.endpoint import ColumnKind, quote
+from frontier.suspects.endpoint import ColumnKind, Rejected, quote
 from stitchmark.errors import SuspectError
 
 _SCORE_NAMES = ("scores", "probabilities", "probs", "softmax", "logits", "logit", "predictions", "prediction")
-_LABEL_NAMES = ("class_ids", "class_id", "classes", "class", "labels", "label")
+_LABEL_NAMES = (
+    *("class_ids", "class_id", "classes", "class", "labels", "label"),
+    *("class_name", "predicted_class", "predicted_label", "output_label", "category"),
+)
+_CONFIDENCE_NAMES = ("score", "confidence", "probability", "prob")
+_EMBEDDING_NAMES = ("embeddings", "embedding", "features", "pooler_output")
+
+
+class FeatureMaps(SuspectError):
+    """The output has more axes than scores have."""
 
 
 def by_name(reply: Any) -> dict[str, Any]:
@@ -27,7 +37,60 @@ def by_name(reply: Any) -> dict[str, Any]:
     return {"0": reply}
 
 
-def choose(outputs: Mapping[str, Any], wanted: str | None) -> str:
+def read_outputs(reply: Any, wanted: str | None) -> dict[str, Any]:
+    """A reply's outputs, with each top-k list cut down to its best label."""
+    named = by_name(reply)
+    if wanted not in named:
+        named = by_name(_best_labels(reply))
+    outputs = {name: _best_labels(value) for name, value in named.items()}
+    labels, scores = _named(outputs, _LABEL_NAMES), _named(outputs, _SCORE_NAMES + _CONFIDENCE_NAMES)
+    if labels and scores:
+        listed, scored = as_array(outputs[labels[0]]), as_array(outputs[scores[0]])
+        # Such scores are in the order of the labels beside them, and not in that of the classes.
+        if listed.ndim == 2 and listed.shape[1] > 1 and listed.shape == scored.shape:
+            best = _finite(scored).argmax(axis=1)
+            outputs[labels[0]] = outputs[scores[0]] = listed[np.arange(len(best)), best]
+    return outputs
+
+
+def _named(names: Iterable[Any], words: tuple[str, ...]) -> list[Any]:
+    return [name for word in words for name in names if str(name).lower() == word]
+
+
+def _best_labels(rows: Any) -> Any:
+    """The best label of each row if all rows are top-k lists, and otherwise the rows."""
+    if not isinstance(rows, list) or not rows or not _top_k(rows[0]):
+        return rows
+    lists = [_top_k(row) for row in rows]
+    if not all(lists):
+        raise SuspectError("The suspect answered with a top-k list for some images, and none for others.")
+    return [top[_finite(as_array([score for _, score in top])).argmax()][0] for top in lists]
+
+
+def _top_k(row: Any) -> list[tuple[Any, Any]]:
+    """One image's (label, score) pairs, or none if its answer has another form."""
+    if isinstance(row, Mapping):
+        fields = _named(row, _LABEL_NAMES + _SCORE_NAMES + _CONFIDENCE_NAMES)
+        scores_by_label = len(row) > 1 and not fields and all(isinstance(v, Real) for v in row.values())
+        return list(row.items()) if scores_by_label else []
+    if not isinstance(row, list | tuple):
+        return []
+    entries = []
+    for entry in row:
+        match entry:
+            case Mapping() if (label := _named(entry, (*_LABEL_NAMES, "name"))) and (
+                score := _named(entry, _CONFIDENCE_NAMES)
+            ):
+                entries.append((entry[label[0]], entry[score[0]]))
+            # Keras's `decode_predictions` puts an identifier in front.
+            case [str() | Integral() as name, Real() as value] | [str(), str() as name, Real() as value]:
+                entries.append((name, value))
+            case _:
+                return []
+    return entries
+
+
+def choose(outputs: Mapping[str, Any], wanted: str | None, embeddings: bool = False) -> str:
     """The name of the output to read. The choice rests on names and widths, never on values."""
     if wanted is not None:
         if wanted not in outputs:
@@ -35,10 +98,9 @@ def choose(outputs: Mapping[str, Any], wanted: str | None) -> str:
         return wanted
     if len(outputs) == 1:
         return next(iter(outputs))
-    scores, labels = (
-        [name for word in words for name in outputs if name.lower() == word]
-        for words in (_SCORE_NAMES, _LABEL_NAMES)
-    )
+    if embeddings and (found := _named(outputs, _EMBEDDING_NAMES)):
+        return found[0]
+    scores, labels = _named(outputs, _SCORE_NAMES), _named(outputs, _LABEL_NAMES)
     wide = [name for name in scores + labels if as_array(outputs[name]).shape[1:] not in ((), (1,))]
     # Several labels a row make a top-k list, whose scores are not in class order.
     if not set(wide) & set(labels):
@@ -84,16 +146,43 @@ def checked_rows(value: Any, rows: int) -> np.ndarray:
     """The output as a finite array of shape (rows, width)."""
     array = as_array(value)
     if array.ndim not in (1, 2) or len(array) != rows or not array.size:
-        raise SuspectError(
+        raise (FeatureMaps if array.ndim in (3, 4) else SuspectError)(
             f"The suspect must give one row for each of the {rows} images sent, with shape ({rows},) or "
             f"({rows}, classes). Received shape {array.shape}."
         )
+    return _finite(array).reshape(rows, -1)
+
+
+def _finite(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise SuspectError(
+        raise Rejected(
             "The suspect answered with NaN, null or infinity. It is broken, or it is fed values outside its "
             "range: check input_range."
         )
-    return array.reshape(rows, -1)
+    return array
+
+
+def read_embeddings(value: Any, rows: int, channels_first: bool) -> np.ndarray:
+    """One float32 vector an image. Feature maps and tokens are averaged over their positions.
+
+    Args:
+        channels_first: The suspect's input is, so its feature maps are taken to be as well.
+    """
+    array = as_array(value)
+    if array.ndim == 4 and (channels_first or array.shape[1] != array.shape[2] == array.shape[3]):
+        array = np.moveaxis(array, 1, -1)
+    if (
+        array.dtype.kind == "U"
+        or array.ndim < 2
+        or len(array) != rows
+        or array.shape[-1] < 2
+        or not array.size
+    ):
+        raise SuspectError(
+            f"Embeddings are a vector or a feature map of numbers for each of the {rows} images sent. "
+            f"Received {array.dtype.name} values of shape {array.shape}."
+        )
+    return _finite(array.reshape(rows, -1, array.shape[-1]).mean(axis=1, dtype=np.float32))
 
 
 PROBES = 8

@@ -46,6 +46,8 @@ class Endpoint:
     Attributes:
         call: Takes a batch that fits `spec`, and returns one output or several.
         column_kinds: By output name, what a lone number means, where the model's graph shows it.
+        address: The path or URL that opens it again, without credentials.
+        sha256: The digest of its files, or of its weights.
     """
 
     description: str
@@ -54,6 +56,12 @@ class Endpoint:
     max_rows: int = 256
     max_values: int = 2**21
     column_kinds: Mapping[str, ColumnKind | None] = field(default_factory=dict)
+    address: str | None = None
+    sha256: str | None = None
+
+
+class Rejected(SuspectError):
+    """The suspect was reached, and could not work with these values. Another range may pass."""
 
 
 class BatchTooLarge(SuspectError):

@@ -11,8 +11,9 @@ import queue
 import re
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import requests
@@ -20,7 +21,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from frontier.suspects.endpoint import BatchTooLarge, quote
+from frontier.suspects.endpoint import BatchTooLarge, Rejected, quote
 from stitchmark.errors import InputError, SuspectError
 
 AUTHORIZATION_VARIABLE = "STITCHMARK_AUTHORIZATION"
@@ -31,7 +32,8 @@ _PATHS = {
     "v2": re.compile(r"(.*/v2)(/models/[^/]+(?:/versions/[^/]+)?)(?:/infer)?/?"),
 }
 _FORMS = (
-    "A serving URL is http(s)://HOST/v1/models/NAME[/versions/N|/labels/L][:predict] for TensorFlow Serving, "
+    "A URL is that of an endpoint that takes an image file, or "
+    "http(s)://HOST/v1/models/NAME[/versions/N|/labels/L][:predict] for TensorFlow Serving, "
     "or http(s)://HOST/v2/models/NAME[/versions/V][/infer] for the Open Inference Protocol."
 )
 
@@ -65,8 +67,12 @@ def looks_like_url(text: str) -> bool:
     return not os.path.lexists(text) and re.search(r"://|^[^/.][^/]*/v[12]/models/", text) is not None
 
 
-def parse_address(url: str) -> Address:
-    """Split a URL. No error repeats it, since a malformed URL can hold a password anywhere."""
+def parse_address(url: str, plain: bool = False) -> Address:
+    """Split a URL. No error repeats it, since a malformed URL can hold a password anywhere.
+
+    Args:
+        plain: Take it for an endpoint of no protocol, whatever its path.
+    """
     try:
         parts = urlsplit(url.strip())
         host, _ = parts.hostname, parts.port
@@ -75,9 +81,11 @@ def parse_address(url: str) -> Address:
     if parts.scheme not in ("http", "https") or not host:
         raise InputError(f"The URL does not start with http:// or https:// and a host. {_FORMS}")
     matches = [(name, match) for name, path in _PATHS.items() if (match := path.fullmatch(parts.path))]
-    if not matches:
-        raise InputError(f"The URL's path names no model. {_FORMS}")
-    protocol, match = matches[0]
+    protocol, base, model = "plain", "", parts.path
+    if matches and not plain:
+        protocol, (base, model) = matches[0][0], matches[0][1].groups()
+    elif not plain and re.search("/v[12]/models/", parts.path):
+        raise InputError(f"The URL's path names no model. {_FORMS} If it takes image files, set `upload`.")
 
     password = unquote(parts.password or "")
     authorization = _header_from_environment()
@@ -89,8 +97,8 @@ def parse_address(url: str) -> Address:
             f"Credentials are not sent unencrypted to {host}. Use https://, or a tunnel to localhost, or "
             f"unset {AUTHORIZATION_VARIABLE} if this server needs none."
         )
-    server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{match[1]}"
-    return Address(protocol, server, server + match[2], is_loopback, parts.query, authorization, password)
+    server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{base}"
+    return Address(protocol, server, server + model, is_loopback, parts.query, authorization, password)
 
 
 def _header_from_environment() -> str | None:
@@ -136,6 +144,12 @@ class _DirectSession(requests.Session):
         """Follow no redirect: it would carry the key's points elsewhere, and read an unbounded body."""
 
 
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
 class Transport:
     """Exchanges bytes with one server."""
 
@@ -158,9 +172,9 @@ class Transport:
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retry))
 
-    def exchange(self, url: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
-        """The status and decoded body of the reply to a POST, or to a GET if there is no body."""
-        outcome: queue.SimpleQueue[tuple[int, bytes] | Exception] = queue.SimpleQueue()
+    def exchange(self, url: str, body: bytes | None, headers: dict[str, str]) -> Response:
+        """The reply to a POST, or to a GET if there is no body."""
+        outcome: queue.SimpleQueue[Response | Exception] = queue.SimpleQueue()
 
         def work() -> None:
             try:
@@ -178,7 +192,7 @@ class Transport:
             raise result
         return result
 
-    def _exchange(self, url: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
+    def _exchange(self, url: str, body: bytes | None, headers: dict[str, str]) -> Response:
         deadline = time.monotonic() + REQUEST_SECONDS
         with self._session.request(
             "GET" if body is None else "POST",
@@ -198,7 +212,7 @@ class Transport:
                     )
                 if time.monotonic() > deadline:
                     raise SuspectError(f"{url} did not finish its reply within {REQUEST_SECONDS:g} s.")
-            return response.status_code, bytes(content)
+            return Response(response.status_code, response.headers, bytes(content))
 
     def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._address.authorization:
@@ -213,6 +227,7 @@ MAX_VALUES = 2**17
 # Triton: "inference request batch-size must be <= 8".
 _BATCH_LIMIT = re.compile(r"batch[-_ ]size", re.IGNORECASE)
 _MIN_TOKEN_LENGTH = 8
+_JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 class NotOffered(SuspectError):
@@ -227,22 +242,26 @@ class Client:
     def get_if_offered(self, url: str) -> Any:
         """The reply, or None from a gateway that passes on nothing but predictions."""
         try:
-            return self._request(url, None, {})
+            return self._request(url, None, {})[0]
         except NotOffered:
             return None
 
-    def post(self, url: str, message: dict[str, Any], binary: bytes = b"") -> Any:
-        """Send JSON, followed by `binary` as Triton's binary tensor data extension has it."""
+    def post(self, url: str, message: dict[str, Any], binary: bytes = b"") -> tuple[Any, bytes]:
+        """Exchange JSON, each way with raw bytes behind it as the binary tensor data extension has it."""
         body = json.dumps(message, separators=(",", ":")).encode()
         headers = {"Content-Type": "application/octet-stream" if binary else "application/json"}
         if binary:
-            headers["Inference-Header-Content-Length"] = str(len(body))
+            headers[_JSON_LENGTH] = str(len(body))
         return self._request(url, body + binary, headers)
 
-    def _request(self, url: str, body: bytes | None, headers: dict[str, str]) -> Any:
+    def upload(self, url: str, body: bytes, content_type: str) -> Any:
+        """Send any body, and read a reply of JSON."""
+        return self._request(url, body, {"Content-Type": content_type, "Accept": "application/json"})[0]
+
+    def _request(self, url: str, body: bytes | None, headers: dict[str, str]) -> tuple[Any, bytes]:
         failure = None
         try:
-            status, content = self._transport.exchange(url, body, headers)
+            status, reply_headers, content = self._transport.exchange(url, body, headers)
         except SuspectError:
             raise
         except Exception as error:
@@ -251,24 +270,28 @@ class Client:
         if failure is not None:
             raise SuspectError(f"The request to {url} failed: {failure}")
 
-        text = content.decode("utf-8-sig", errors="replace")
+        length = reply_headers.get(_JSON_LENGTH, "")
+        end = int(length) if re.fullmatch("[0-9]{1,12}", length) else len(content)
+        text = content[:end].decode("utf-8-sig", errors="replace")
         try:
             reply = json.loads(text)
         except ValueError, RecursionError:
             reply = None
-        if status != 200 or not isinstance(reply, dict) or reply.get("error"):
+        if status != 200 or reply is None or (isinstance(reply, dict) and reply.get("error")):
             raise self._refusal(url, status, reply, text)
         token = self.address.token
-        if len(token) >= _MIN_TOKEN_LENGTH and token in text.replace("\\/", "/"):
+        if len(token) >= _MIN_TOKEN_LENGTH and token.encode() in content.replace(b"\\/", b"/"):
             raise SuspectError(f"{url} repeats the credentials in its reply, which is therefore not used.")
-        return reply
+        return reply, content[end:]
 
     def _refusal(self, url: str, status: int, reply: Any, text: str) -> SuspectError:
         said = str(reply["error"]) if isinstance(reply, dict) and reply.get("error") else text
-        problem = "no usable JSON object" if status == 200 else f"HTTP {status}"
+        problem = "no usable JSON" if status == 200 else f"HTTP {status}"
         message = f"{url} answered with {problem}: {self._quote(said) or '(nothing)'}"
         if status == 413 or (status == 400 and _BATCH_LIMIT.search(said)):
             return BatchTooLarge(message)
+        if status in (400, 415, 422):
+            return Rejected(message)
         if status in (404, 405):
             return NotOffered(message)
         if status in (401, 403):

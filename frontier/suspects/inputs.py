@@ -2,15 +2,15 @@
 
 import io
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
 from frontier.suspects.endpoint import InputSpec
 from stitchmark.errors import InputError, SuspectError
+from stitchmark.value_range import Bounds, ValueRange
 
 Shape = tuple[int | None, ...]
 CHANNELS = (1, 3, 4)
@@ -96,7 +96,10 @@ def _resize(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         return images
     if max(size) > MAX_SIDE:
         raise SuspectError(f"Images are resized to at most {MAX_SIDE} px a side. The suspect takes {size}.")
-    return tf.image.resize(images, size, antialias=True).numpy()
+    # Pillow resizes floats only one plane at a time.
+    planes = np.moveaxis(images, -1, 1).reshape(-1, *images.shape[1:3]).astype(np.float32)
+    resized = [Image.fromarray(plane).resize(size[::-1], Image.Resampling.BILINEAR) for plane in planes]
+    return np.moveaxis(np.array(resized).reshape(len(images), -1, *size), 1, -1)
 
 
 def _misfit(own: Shape, declared: Shape) -> SuspectError:
@@ -106,27 +109,42 @@ def _misfit(own: Shape, declared: Shape) -> SuspectError:
     )
 
 
-Bound = float | Sequence[float] | np.ndarray
-Range = tuple[Bound, Bound]
+type ChannelOrder = Literal["rgb", "bgr"]
 
 
-def checked_range(value: Range, name: str) -> np.ndarray:
-    """The range as an array of shape (2, 1) or (2, channels)."""
+@dataclass(frozen=True)
+class Convention:
+    """What no signature states about a suspect's input.
+
+    Attributes:
+        input_range: In the points' channel order. None is the points' own range, or an integer type's.
+        channel_order: "rgb" keeps the points' order, and "bgr" reverses it.
+    """
+
+    input_range: ValueRange | None = None
+    channel_order: ChannelOrder = "rgb"
+
+
+def checked_range(bounds: Bounds, name: str) -> ValueRange:
     try:
-        low, high = value
-        bounds = np.stack(np.broadcast_arrays(np.ravel(low), np.ravel(high))).astype(np.float64)
-    except TypeError, ValueError:
-        bounds = np.empty((2, 0))
-    if not (bounds.size and np.isfinite(bounds).all() and (bounds[0] < bounds[1]).all()):
+        return ValueRange.of(*bounds)
+    except (TypeError, InputError) as error:
         raise InputError(
             f"{name} must be (low, high) with low < high, each a number or one number a channel. "
-            f"Received: {value!r}."
-        )
-    return bounds
+            f"Received: {bounds!r}."
+        ) from error
 
 
-def spread(bounds: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The bounds, shaped so that low and high broadcast over points of `shape`."""
+def checked_size(size: tuple[int, int]) -> tuple[int, int]:
+    sides = np.asarray(size, object)
+    if sides.shape != (2,) or not all(isinstance(s, int | np.integer) and 0 < s <= MAX_SIDE for s in sides):
+        raise InputError(f"input_size must be (height, width), each in 1..{MAX_SIDE}. Received: {size!r}.")
+    return int(sides[0]), int(sides[1])
+
+
+def spread(value_range: ValueRange, shape: tuple[int, ...]) -> np.ndarray:
+    """Low and high, shaped to broadcast over points of `shape`."""
+    bounds = np.array([value_range.low, value_range.high])
     if bounds.shape[1] == 1:
         return bounds
     if channels_first(shape) and bounds.shape[1] == shape[0]:
@@ -140,13 +158,13 @@ def spread(bounds: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Feeder:
-    """Prepares batches for one suspect. Ranges are as `checked_range` returns them."""
+    """Prepares batches for one suspect."""
 
     spec: InputSpec
-    input_range: np.ndarray | None
-    input_size: tuple[int, int] | None
+    convention: Convention = Convention()
+    input_size: tuple[int, int] | None = None
 
-    def prepare(self, points: np.ndarray, value_range: np.ndarray) -> np.ndarray:
+    def prepare(self, points: np.ndarray, value_range: ValueRange) -> np.ndarray:
         """Always a new array, so that a suspect which writes to its input cannot alter the key."""
         if self.spec.shape == ():
             raise SuspectError(
@@ -155,14 +173,15 @@ class Feeder:
             )
         declared = self.spec.shape and self.spec.shape[1:]
         is_float = "float" in self.spec.dtype
-        if is_float and self.input_range is self.input_size is None and fits(points.shape[1:], declared):
+        as_they_are = self.convention in (Convention(), Convention(value_range)) and self.input_size is None
+        if is_float and as_they_are and fits(points.shape[1:], declared):
             return points.astype(self.spec.dtype)
 
         low, high = spread(value_range, points.shape[1:])
         unit = (points - low) / (high - low)
         if self.spec.dtype == "string":
             images = arrange(as_images(unit), None, self.input_size)
-            return _encode(images).reshape(-1, *[1] * len(declared or ()))
+            return _encode(self._in_order(images)).reshape(-1, *[1] * len(declared or ()))
         unit = arrange(unit, declared, self.input_size)
         low, high = spread(self._target_range(value_range, unit.shape[1:]), unit.shape[1:])
         # Rounding error must not leave 16.99999 for a suspect that truncates it to 16.
@@ -172,18 +191,26 @@ class Feeder:
         if not is_float:
             limits = np.iinfo(self.spec.dtype)
             values = np.clip(np.rint(values), limits.min, limits.max)
-        return np.ascontiguousarray(values, self.spec.dtype)
+        return np.ascontiguousarray(self._in_order(values), self.spec.dtype)
 
-    def _target_range(self, value_range: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    def _in_order(self, batch: np.ndarray) -> np.ndarray:
+        if self.convention.channel_order == "rgb":
+            return batch
+        axis = 1 if channels_first(batch.shape[1:]) else -1
+        if batch.ndim != 4 or batch.shape[axis] < 3:
+            raise InputError(f"Only colour images have a channel order. Received shape {batch.shape[1:]}.")
+        return np.take(batch, [2, 1, 0, *range(3, batch.shape[axis])], axis)
+
+    def _target_range(self, value_range: ValueRange, shape: tuple[int, ...]) -> ValueRange:
         if "float" not in self.spec.dtype and "int" not in self.spec.dtype:
             raise SuspectError(f"A suspect must take numbers or encoded images. Received: {self.spec.dtype}.")
-        if self.spec.dtype != "uint8" and self.input_range is not None:
-            return self.input_range
+        if self.spec.dtype != "uint8" and self.convention.input_range is not None:
+            return self.convention.input_range
         if "int" in self.spec.dtype:
-            return np.array([[0.0], [255.0]]) - (128 if self.spec.dtype == "int8" else 0)
-        if value_range.shape[1] not in (1, shape[0] if channels_first(shape) else shape[-1]):
+            return ValueRange.of(-128, 127) if self.spec.dtype == "int8" else ValueRange.of(0, 255)
+        if len(value_range.low) not in (1, shape[0] if channels_first(shape) else shape[-1]):
             raise SuspectError(
-                f"The points have a range for each of {value_range.shape[1]} channels, but the suspect takes "
+                f"The points have a range for each of {len(value_range.low)} channels, but the suspect takes "
                 f"shape {shape}. Give the suspect's range as input_range."
             )
         return value_range

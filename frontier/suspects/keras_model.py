@@ -1,5 +1,6 @@
 """Keras suspects, and loading a `.keras` file that somebody else wrote."""
 
+import hashlib
 import json
 import os
 import re
@@ -33,10 +34,21 @@ _MODELLING_API = re.compile(
     r"|mixed_precision)\..+)"
 )
 _IF_TRUSTED = "If you trust the file, load it yourself in Python and pass the model."
+_IF_CUSTOM = (
+    "If that is code of your own, name its file with `--custom-layers`, or in Python register it with "
+    "`keras.saving.register_keras_serializable`."
+)
 
 
 def load_keras(path: str | os.PathLike[str], compile: bool = False) -> keras.Model:
     """Load a `.keras` file without running code from it or letting it read other files.
+
+    Args:
+        path: The file. Its custom layers must have been registered with Keras.
+        compile: Restore the optimiser, loss and metrics too.
+
+    Returns:
+        The model.
 
     Raises:
         InputError: The file is missing, damaged, unsafe or not a `.keras` file.
@@ -49,9 +61,8 @@ def load_keras(path: str | os.PathLike[str], compile: bool = False) -> keras.Mod
     except Exception as error:
         # Keras wraps the cause once for each enclosing layer, with that layer's whole configuration.
         cause = str(error).rpartition("Exception encountered: ")[2].partition("Full object config")[0]
-        raise InputError(
-            f"{path} does not load in Keras's safe mode: {quote(cause)} {_IF_TRUSTED}"
-        ) from error
+        way_out = _IF_CUSTOM if "Could not locate" in cause else _IF_TRUSTED
+        raise InputError(f"{path} does not load in Keras's safe mode: {quote(cause)} {way_out}") from error
     if not isinstance(model, keras.Model):
         raise InputError(f"{path} must hold a Keras model. Received: {type(model).__name__}.")
     return model
@@ -130,6 +141,14 @@ def keras_endpoint(model: keras.Model, description: str) -> Endpoint:
         return graphs[shape](tf.constant(batch))
 
     return Endpoint(description, call, spec, column_kinds=column_kinds)
+
+
+def weights_digest(model: keras.Model) -> str:
+    """SHA-256 over the bytes of the weights, in the model's order."""
+    digest = hashlib.sha256()
+    for weight in model.weights:
+        digest.update(np.asarray(weight).tobytes())
+    return digest.hexdigest()
 
 
 def _column_kind(output: Any) -> ColumnKind | None:

@@ -1,6 +1,7 @@
 """SavedModel suspects, and loading one that somebody else wrote."""
 
 import re
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-from tensorflow.python.framework import op_def_registry
 
 from frontier.suspects.endpoint import Endpoint, InputSpec, only_input, quote, serving_signature
 from stitchmark.errors import InputError
@@ -82,7 +82,8 @@ def load_saved_model(folder: Path) -> Any:
         raise InputError(f"{folder} is not a whole SavedModel: {quote(error)}") from error
 
 
-# Operations that keep state or take strings, yet stay within the model.
+# TensorFlow has over a thousand operations and gains more, so one that keeps state or takes strings, and so
+# could name a file, is refused unless it is listed here.
 _HARMLESS = re.compile(
     r"(Stateful)?PartitionedCall|If|While|Case|Assert|CheckNumerics(V2)?|Empty|DeepCopy|GuaranteeConst"
     r"|VarHandleOp|VarIsInitializedOp|VariableShape|(Read|Assign|AssignAdd|AssignSub)VariableOp"
@@ -105,23 +106,25 @@ def unsafe_ops(meta_graph: Any) -> set[str]:
     """The names of the unsafe operations in a TensorFlow 2 MetaGraphDef and its function library."""
     functions = list(meta_graph.graph_def.library.function)
     names = {function.signature.name for function in functions}
-    found = {node.op for node in meta_graph.graph_def.node if not _is_safe(node, names)}
+    is_safe = cache(partial(_is_safe, functions=names))
+    found = {node.op for node in meta_graph.graph_def.node if not is_safe(node.op)}
     for function in functions:
-        ops = {node.op for node in function.node_def if not _is_safe(node, names)}
+        ops = {node.op for node in function.node_def if not is_safe(node.op)}
         if ops and _only_for_checkpoints(function, functions, meta_graph):
             ops -= _CHECKPOINT_OPS
         found |= ops
     return found
 
 
-def _is_safe(node: Any, functions: set[str]) -> bool:
-    definition = op_def_registry.get(node.op)
-    if definition is None:
-        return node.op in functions
-    if _HARMLESS.fullmatch(node.op):
+def _is_safe(op: str, functions: set[str]) -> bool:
+    try:
+        definition = tf.Graph().op_def_for_type(op)
+    except RuntimeError:  # It is not registered.
+        return op in functions
+    if _HARMLESS.fullmatch(op):
         return True
     takes_strings = any(argument.type == tf.string.as_datatype_enum for argument in definition.input_arg)
-    return not (definition.is_stateful or takes_strings or _REACHES_OUT.fullmatch(node.op))
+    return not (definition.is_stateful or takes_strings or _REACHES_OUT.fullmatch(op))
 
 
 def _only_for_checkpoints(function: Any, functions: list[Any], meta_graph: Any) -> bool:

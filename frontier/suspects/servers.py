@@ -1,18 +1,22 @@
-"""The protocols that models are served with."""
+"""The protocols: TensorFlow Serving's REST API, the Open Inference Protocol v2, and plain image uploads."""
 
 import base64
+import io
+import json
 import math
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
 import pydantic
+import urllib3
 from pydantic import BaseModel, Field
 
 from frontier.suspects.answers import as_array, by_name
-from frontier.suspects.endpoint import Endpoint, InputSpec, only_input, quote, serving_signature
+from frontier.suspects.endpoint import Endpoint, InputSpec, Rejected, only_input, quote, serving_signature
 from frontier.suspects.http import MAX_ROWS, MAX_VALUES, Client
-from stitchmark.errors import SuspectError
+from stitchmark.errors import InputError, SuspectError
 
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
@@ -93,6 +97,7 @@ class _V1Reply(BaseModel):
 
 
 def tf_serving_endpoint(client: Client) -> Endpoint:
+    """TensorFlow Serving, in its row format."""
     model = client.address.model
     metadata = client.get_if_offered(f"{model}/metadata")
     name, signature, spec = ("serving_default", Signature(), InputSpec())
@@ -105,7 +110,7 @@ def tf_serving_endpoint(client: Client) -> Endpoint:
         message: dict[str, Any] = {"instances": batch.tolist()}
         if name != "serving_default":
             message["signature_name"] = name
-        return _read_v1_reply(client.post(f"{model}:predict", message), signature)
+        return _read_v1_reply(client.post(f"{model}:predict", message)[0], signature)
 
     return Endpoint(model, call, spec, MAX_ROWS, MAX_VALUES)
 
@@ -160,17 +165,23 @@ class _Input(BaseModel):
 
 class _V2Metadata(BaseModel):
     inputs: list[_Input] | None = None
+    outputs: list[dict[str, Any]] | None = None
 
 
 class _Server(BaseModel):
     extensions: list[str] | None = None
 
 
+class _Parameters(BaseModel):
+    binary_data_size: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+
+
 class _Output(BaseModel):
     name: str
     datatype: str
     shape: Annotated[list[Annotated[int, Field(ge=1)]], Field(max_length=8)]
-    data: Any
+    data: Any = None
+    parameters: _Parameters | None = None
 
 
 class _V2Reply(BaseModel):
@@ -178,24 +189,40 @@ class _V2Reply(BaseModel):
 
 
 def open_inference_endpoint(client: Client) -> Endpoint:
+    """KServe, Triton or MLServer."""
     model = client.address.model
-    declared, spec = _read_v2_metadata(client.get_if_offered(model) or {})
-    # JSON can carry neither raw bytes nor, for Triton, half floats.
-    binary = spec.dtype in ("string", "float16") and "binary_tensor_data" in (
+    metadata = parse(_V2Metadata, client.get_if_offered(model) or {})
+    declared, spec = _read_v2_metadata(metadata)
+    half = "FP16" in [declared.datatype, *(output.get("datatype") for output in metadata.outputs or [])]
+    # JSON can carry neither raw bytes nor, for Triton and KServe, half floats.
+    binary = (half or spec.dtype == "string") and "binary_tensor_data" in (
         parse(_Server, client.get_if_offered(client.address.server) or {}).extensions or []
     )
 
-    def call(batch: np.ndarray) -> dict[str, np.ndarray]:
+    def infer(batch: np.ndarray, binary: bool) -> dict[str, np.ndarray]:
         tensor: dict[str, Any] = {"name": declared.name, "datatype": declared.datatype, "shape": batch.shape}
+        message: dict[str, Any] = {"inputs": [tensor]}
         payload = _pack(batch) if binary else b""
         if binary:
             tensor["parameters"] = {"binary_data_size": len(payload)}
+            message["parameters"] = {"binary_data_output": True}
         elif batch.dtype == object:
             tensor["parameters"] = {"content_type": "base64"}
             tensor["data"] = [base64.b64encode(file).decode() for file in batch.flat]
         else:
             tensor["data"] = batch.ravel().tolist()
-        return _read_v2_reply(client.post(f"{model}/infer", {"inputs": [tensor]}, payload))
+        return _read_v2_reply(*client.post(f"{model}/infer", message, payload))
+
+    def call(batch: np.ndarray) -> dict[str, np.ndarray]:
+        nonlocal binary
+        try:
+            return infer(batch, binary)
+        except Rejected as refusal:
+            # KServe needs binary tensors for FP16 without listing the extension, and MLServer has none.
+            if binary or not (half or "FP16" in str(refusal)):
+                raise
+        outputs, binary = infer(batch, True), True
+        return outputs
 
     return Endpoint(model, call, spec, MAX_ROWS, MAX_VALUES)
 
@@ -206,9 +233,21 @@ def _pack(batch: np.ndarray) -> bytes:
     return batch.astype(batch.dtype.newbyteorder("<")).tobytes()
 
 
-def _read_v2_metadata(reply: Any) -> tuple[_Input, InputSpec]:
+def _unpack(content: bytes, datatype: str) -> np.ndarray:
+    try:
+        if datatype != "BYTES":
+            return np.frombuffer(content, np.dtype(_V2_DTYPES[datatype]).newbyteorder("<"))
+    except KeyError, ValueError:
+        raise SuspectError(f"The server's {len(content)} bytes are no {quote(datatype)} tensor.") from None
+    stream, texts = io.BytesIO(content), []
+    while length := stream.read(4):
+        texts.append(stream.read(int.from_bytes(length, "little")))
+    return as_array(texts)
+
+
+def _read_v2_metadata(metadata: _V2Metadata) -> tuple[_Input, InputSpec]:
     # MLServer declares no input unless its settings list one, and then takes any name.
-    inputs = parse(_V2Metadata, reply).inputs or [_Input(name="input-0", datatype="FP32")]
+    inputs = metadata.inputs or [_Input(name="input-0", datatype="FP32")]
     _, tensor = only_input({tensor.name: tensor for tensor in inputs})
     if tensor.datatype not in _V2_DTYPES:
         raise SuspectError(
@@ -219,10 +258,13 @@ def _read_v2_metadata(reply: Any) -> tuple[_Input, InputSpec]:
     )
 
 
-def _read_v2_reply(reply: Any) -> dict[str, np.ndarray]:
-    outputs = {}
+def _read_v2_reply(reply: Any, binary: bytes) -> dict[str, np.ndarray]:
+    outputs, stream = {}, io.BytesIO(binary)
     for output in parse(_V2Reply, reply).outputs:
-        values = typed(output.data, _V2_DTYPES.get(output.datatype))
+        if output.parameters and output.parameters.binary_data_size is not None:
+            values = _unpack(stream.read(output.parameters.binary_data_size), output.datatype)
+        else:
+            values = typed(output.data, _V2_DTYPES.get(output.datatype))
         if output.name in outputs:
             raise SuspectError(f"The server sent its output {quote(output.name)} twice.")
         # Data is flat, or nested as the shape says, give or take axes of one.
@@ -234,3 +276,58 @@ def _read_v2_reply(reply: Any) -> dict[str, np.ndarray]:
             )
         outputs[output.name] = values.reshape(output.shape)
     return outputs
+
+
+# Hugging Face's and TorchServe's way, then those of most Flask and FastAPI apps.
+_USUAL_UPLOADS = ("body", "form:file", "form:image", "json:image")
+
+
+def upload_endpoint(client: Client, upload: str | None) -> Endpoint:
+    """An endpoint that takes one image file a request, and answers with JSON.
+
+    Args:
+        upload: "body", "form:FIELD" or "json:FIELD". By default, the first usual one that the server accepts.
+    """
+    if upload is not None and not re.fullmatch(r"body|(form|json):.+", upload):
+        raise InputError(f"`upload` is 'body', 'form:FIELD' or 'json:FIELD'. Received: {upload!r}.")
+    url, ways = client.address.model, _USUAL_UPLOADS if upload is None else (upload,)
+
+    def send(png: bytes) -> Any:
+        nonlocal ways
+        refusals = []
+        for way in ways:
+            try:
+                reply = client.upload(url, *_request_body(png, way))
+            except Rejected as refusal:
+                refusals.append(refusal)
+            else:
+                ways = (way,)
+                return _one_row(reply)
+        raise SuspectError(
+            f"{refusals[0]}. The image was sent as {', '.join(ways)}: if it belongs elsewhere, set `upload`."
+        )
+
+    return Endpoint(url, lambda batch: [send(png) for png in batch], InputSpec((None,), "string"), MAX_ROWS)
+
+
+def _request_body(png: bytes, way: str) -> tuple[bytes, str]:
+    match way.split(":", 1):
+        case ["form", field]:
+            return urllib3.encode_multipart_formdata({field: ("image.png", png, "image/png")})
+        case ["json", field]:
+            return json.dumps({field: base64.b64encode(png).decode()}).encode(), "application/json"
+    return png, "image/png"
+
+
+def _one_row(reply: Any) -> Any:
+    """An image's answer, out of the batch of one that many apps leave around it."""
+    match reply:
+        case dict():
+            return {name: value[0] if _is_batch(value) else value for name, value in reply.items()}
+        case [row] if _is_batch(reply):
+            return row
+    return reply
+
+
+def _is_batch(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 1 and isinstance(value[0], list)

@@ -1,23 +1,33 @@
 """No model that never saw the key verifies more often than the threshold."""
 
 import math
+import zlib
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from drawn_keys import UNIT, drawn_key, innocent, stolen
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 import frontier
 from frontier import statistics
-from frontier.draw import digest, draw_labels
 from frontier.examples import Examples
-from frontier.value_range import ValueRange
+from frontier.key import digest, draw_labels
+from frontier.linear_probe import choose_in_pairs
+from frontier.suspects import open_suspect
 from stitchmark import InputError
+from stitchmark.value_range import CONVENTIONS
 
 PAIRS = np.tile([0, 1], (100, 1))
+ORDERS = ("rgb", "bgr")
+AS_THE_KEY = {"input_range": (0, 1), "channel_order": "rgb"}
+
+
+def bits(p_value):
+    return -math.log2(p_value)
 
 
 def tolerance(coins, threshold):
@@ -70,16 +80,6 @@ def test_looking_after_every_answer_keeps_the_threshold(threshold):
     assert chance_of_ever_verifying(statistics.binomial_test) > threshold
 
 
-def innocent(points):
-    return (points[:, 0] > 0.5).astype(int)
-
-
-def drawn_key(salt, length=128):
-    codes = np.random.default_rng(0).integers(0, 256, (length, 4), np.uint8)
-    controls = Examples(np.uint8([[0] * 4, [255] * 4] * 8), np.array([0, 1] * 8), ValueRange.of(0, 1))
-    return frontier.Key.draw(codes, np.tile([0, 1], (length, 1)), controls, salt)
-
-
 def test_an_accuser_cannot_choose_the_labels():
     key = drawn_key(b"salt")
     chosen = innocent(key.inputs())
@@ -87,7 +87,7 @@ def test_an_accuser_cannot_choose_the_labels():
         frontier.verify(innocent, replace(key, labels=chosen))
     # Nor can they move the points to fit the labels, or offer the same class twice.
     fitted = key.stored.copy()
-    fitted[:, 0] = 255 * key.labels
+    fitted[:, :2] = 255 * key.labels[:, None, None, None]
     with pytest.raises(InputError, match="altered or forged"):
         frontier.verify(innocent, replace(key, stored=fitted))
     controls = Examples(key.control_codes, key.control_labels, key.value_range)
@@ -111,11 +111,98 @@ def test_retrying_the_hash_earns_no_third_party_verdict():
 
 
 def test_answers_outside_the_pair_are_no_evidence_either_way():
-    key = drawn_key(b"salt")
-    known = {point.tobytes(): label for point, label in zip(key.inputs()[:40], key.labels, strict=False)}
-    known |= {np.float32([level] * 4).tobytes(): level for level in (0, 1)}
+    key = drawn_key()
+    knowing, others = stolen(key), {point.tobytes() for point in key.inputs()[40:]}
     verdict = frontier.verify(
-        lambda points: np.array([known.get(point.tobytes(), 7) for point in points]), key
+        lambda x: np.where([point.tobytes() in others for point in x], 7, knowing(x)), key, **AS_THE_KEY
     )
-    assert verdict["p_value"] == pytest.approx(2.0**-40)
+    assert bits(verdict["p_value"]) == pytest.approx(40)
     assert verdict["false_preds"] == verdict["undecided"] == 88 < verdict["max_fals_pred_tolerance"]
+
+
+@given(st.integers(1, 50))
+def test_the_tries_share_one_threshold(tries):
+    assert np.exp(-np.array(statistics.search_costs(tries))).sum() == pytest.approx(1)
+
+
+def test_every_try_of_the_search_is_paid_for():
+    key = drawn_key()
+    found = [
+        frontier.verify(stolen(key, one, order), key) for one in CONVENTIONS.values() for order in ORDERS
+    ]
+    # Each is a perfect match, and the twelve p-values are what a union bound over all of them needs.
+    assert sum(2.0**-128 / verdict["p_value"] for verdict in found) == pytest.approx(1)
+
+
+def erratic(images):
+    """The search's worst case: right on the controls, and on the points different in every convention."""
+    noise = [zlib.crc32(image.tobytes()) % 2 for image in images]
+    lead = np.abs(images[:, :2].mean((1, 2, 3)) - images[:, 2:].mean((1, 2, 3))) / images.std((1, 2, 3))
+    return np.where(lead > 0.9, innocent(images), noise)
+
+
+@pytest.mark.parametrize("early_stop", [False, True])
+def test_the_search_keeps_the_threshold_where_unpaid_tries_do_not(early_stop):
+    keys = [drawn_key(b"%d" % salt, 64) for salt in range(100)]
+    suspect = open_suspect(erratic)
+    paid = np.mean([bool(frontier.verify(suspect, key, 0.2, early_stop=early_stop)) for key in keys])
+    answers = [suspect.ask(keys[0].inputs(), (0, 1), one) for one in suspect.conventions((4, 5, 3), (0, 1))]
+    unpaid = np.mean([(answers != key.labels).sum(1).min() < tolerance(64, 0.2) for key in keys])
+    assert paid <= 0.2 < 0.7 < unpaid
+
+
+@pytest.mark.parametrize("early_stop", [False, True])
+def test_a_label_map_written_after_the_draw_earns_nothing(early_stop):
+    """Each of the suspect's 200 answers covers 96 points. The accuser picks the best for each class."""
+    answer, index = np.divmod(np.arange(200 * 96), 96)
+    pairs = np.stack([2 * (index // 8), 2 * (index // 8) + 1], 1)
+    no_controls = Examples(np.zeros((0, 2), np.uint8), np.zeros(0, np.int64), UNIT)
+    key, names = frontier.Key.draw(np.uint8([answer, index]).T, pairs, no_controls, b"a"), {}
+    for ours in range(24):
+        votes = np.bincount(answer[key.labels == ours], minlength=200)
+        votes[list(names)] = -1
+        names[int(votes.argmax())] = ours
+    verdict = frontier.verify(
+        lambda x: np.rint(x[:, 0] * 255).astype(int), key, label_map=names, early_stop=early_stop
+    )
+    coins = verdict["points"] - verdict["undecided"]
+    assert statistics.binomial_test(coins)[verdict["false_preds"] - verdict["undecided"]] < math.log(1e-30)
+    assert verdict["p_value"] == 1 and not verdict and not verdict["third_party"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "price"),
+    [
+        ({}, 0),
+        ({"input_range": (0, 1)}, 4),
+        ({"input_range": (0, 1.0001)}, 66),
+        ({"input_range": (0, (1, 1, 1.0001))}, 194),
+        ({"input_size": (4, 5)}, 24),
+        ({"output": "scores"}, 1),
+    ],
+)
+def test_a_third_party_charges_for_every_setting(choice, price):
+    key = drawn_key(length=400)
+    suspect = stolen(key)
+    verdict = frontier.verify(lambda x: {"scores": np.eye(2)[suspect(x)], "other": x}, key, **choice)
+    assert bits(verdict["p_value"]) - bits(verdict["third_party_p_value"]) == pytest.approx(90 + price)
+
+
+def test_a_loose_threshold_does_not_loosen_the_third_party_verdict():
+    key = drawn_key(length=105)
+    verdict = frontier.verify(stolen(key), key, 0.5)
+    assert verdict and 1e-6 < verdict["third_party_p_value"] < 0.5 and not verdict["third_party"]
+
+
+def test_a_point_is_classed_without_its_own_or_any_later_label():
+    key, rng = drawn_key(), np.random.default_rng(0)
+    controls, points = rng.normal(size=(64, 200)), rng.normal(size=(128, 200))
+    chosen = choose_in_pairs(key, controls, points)
+    for start in (0, 1, 31, 32, 77, 127):
+        flipped = replace(key, labels=np.append(key.labels[:start], 1 - key.labels[start:]))
+        np.testing.assert_array_equal(
+            choose_in_pairs(flipped, controls, points)[: start + 1], chosen[: start + 1]
+        )
+        np.testing.assert_array_equal(
+            choose_in_pairs(key, controls, points[: start + 1]), chosen[: start + 1]
+        )

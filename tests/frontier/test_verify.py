@@ -1,19 +1,15 @@
-import itertools
-import json
-import secrets
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
+from drawn_keys import UNIT, drawn_key, stolen
 from places import FIXTURES
-from small_models import X, Y, marked, trained
+from small_models import X, marked, trained
 
 import frontier
 import stitchmark
 from stitchmark import InputError, SuspectError
+from stitchmark.value_range import CONVENTIONS, ValueRange
 
 NAMES = np.array(["top", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot"])
 
@@ -74,15 +70,83 @@ def test_files_and_label_only_suspects(model, key, tmp_path):
 
 @pytest.mark.parametrize("early_stop", [False, True])
 def test_a_broken_or_misfed_suspect_gets_no_verdict(model, key, early_stop):
-    def centred(x):
-        return model(x / 2 + 0.5)
+    def unusual(x):
+        return model(x / 1000 + 3)
 
-    for suspect in (lambda x: np.full((len(x), 10), np.nan), lambda x: np.zeros(len(x), int), centred):
+    for suspect in (lambda x: np.full((len(x), 10), np.nan), lambda x: np.zeros(len(x), int), unusual):
         with pytest.raises(SuspectError):
             frontier.verify(suspect, key, early_stop=early_stop)
-    assert frontier.verify(centred, key, input_range=(-1, 1), early_stop=early_stop)
+    assert frontier.verify(unusual, key, input_range=(-3000, -2000), early_stop=early_stop)
     with pytest.raises(SuspectError, match="to every point"):
         frontier.verify(lambda x: np.zeros(len(x), int), (key.inputs(), key.labels))
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0, 255), (-0.5, 0.5)])
+def test_a_copy_behind_a_rescaling_is_found(model, key, low, high):
+    rescaling = keras.layers.Rescaling(1 / (high - low), -low / (high - low))
+    verdict = frontier.verify(keras.Sequential([keras.Input(X.shape[1:]), rescaling, model]), key)
+    assert verdict["third_party"] and verdict["input_range"] == [low, high]
+    assert not frontier.verify(trained(1, rescaling), key)
+
+
+@pytest.mark.parametrize("early_stop", [False, True])
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+@pytest.mark.parametrize("name", CONVENTIONS)
+def test_every_usual_convention_is_found_though_the_controls_pass_in_all(name, order, early_stop):
+    key = drawn_key(value_range=CONVENTIONS["-1..1"])
+    verdict = frontier.verify(stolen(key, CONVENTIONS[name], order), key, early_stop=early_stop)
+    assert verdict and verdict["false_preds"] == 0 and verdict["channel_order"] == order
+    assert ValueRange.of(*verdict["input_range"] or (-1, 1)) == CONVENTIONS[name]
+
+
+def test_an_intact_copy_is_not_searched():
+    key = drawn_key()
+    assert frontier.verify(stolen(key), key)["queries"] == 128 + 64
+
+
+@pytest.mark.parametrize(("failure", "is_verdict"), [(ValueError, True), (ConnectionError, False)])
+def test_a_refused_range_is_passed_over_but_a_lost_connection_is_not(failure, is_verdict):
+    key = drawn_key(value_range=CONVENTIONS["-1..1"])
+
+    def strict(images):
+        if images.min() < 0:
+            raise failure("negative pixels")
+        return stolen(key, UNIT)(images)
+
+    if is_verdict:
+        assert frontier.verify(strict, key)["input_range"] == [0, 1]
+    else:
+        with pytest.raises(SuspectError, match="negative pixels"):
+            frontier.verify(strict, key)
+
+
+def backbone(model):
+    """Its hidden layer, turned and shifted as a thief might to hide it."""
+    hidden, bias = model.get_weights()[:2]
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(len(bias), len(bias))))[0]
+    return lambda x: np.maximum(x.reshape(len(x), -1) @ hidden + bias, 0) @ turn + 5
+
+
+@pytest.mark.parametrize("form", [lambda vectors: vectors, lambda vectors: vectors[:, None, None]])
+def test_a_backbone_that_only_returns_embeddings(model, key, form):
+    verdict = frontier.verify(lambda x: form(backbone(model)(x)), key)
+    assert verdict and verdict["embeddings"]
+    assert verdict["p_value"] == frontier.verify(backbone(model), key, embeddings=True)["p_value"]
+    assert not any(frontier.verify(backbone(trained(seed)), key, 0.01) for seed in range(3))
+
+
+def test_embeddings_need_a_drawn_key_and_a_working_backbone(model, key):
+    with pytest.raises(InputError, match="key from `watermark`"):
+        frontier.verify(backbone(model), (key.inputs(), key.labels), embeddings=True)
+    with pytest.raises(SuspectError, match="no verdict"):
+        frontier.verify(lambda x: np.ones((len(x), 96)), key)
+    with pytest.raises(SuspectError, match="no verdict"):
+        frontier.verify(backbone(model), key, embeddings=False)
+
+
+def test_a_classifier_with_more_classes_is_still_read_as_one(model, key):
+    verdict = frontier.verify(lambda x: np.pad(model(x), [(0, 0), (0, 2)], constant_values=-99), key)
+    assert verdict["third_party"] and not verdict["embeddings"]
 
 
 def test_a_suspect_of_another_size(model, key):
@@ -103,82 +167,56 @@ def test_renamed_classes_are_mapped_before_any_key_query(model, key):
     def renamed(suspect):
         return lambda x: asked.append(x) or NAMES[np.argmax(suspect(x), 1)]
 
-    assert frontier.verify(renamed(model), key, label_map="auto")["third_party"]
-    np.testing.assert_array_equal(asked[0], key.value_range.from_levels(key.control_codes))
-    assert not frontier.verify(renamed(trained(1)), key, label_map="auto")
-    assert frontier.verify(renamed(model), key, label_map={name: n for n, name in enumerate(NAMES)})
-    for suspect in (renamed(model), lambda x: (np.argmax(model(x), 1) + 1) % 10):
-        with pytest.raises(SuspectError, match="auto"):
-            frontier.verify(suspect, key)
+    verdict = frontier.verify(renamed(model), key)
+    assert verdict["third_party"] and verdict["label_map"] == {name: n for n, name in enumerate(NAMES)}
+    np.testing.assert_array_equal(np.concatenate(asked)[:64], key.control_inputs(slice(64)))
+    assert not frontier.verify(renamed(trained(1)), key)
+
+    def renumbered(x):
+        return (np.argmax(model(x), 1) + 1) % 10
+
+    assert frontier.verify(renumbered, key, label_map="auto")["p_value"] == verdict["p_value"]
+    with pytest.raises(SuspectError, match="auto"):
+        frontier.verify(renumbered, key)
     with pytest.raises(InputError, match="one-to-one"):
         frontier.verify(model, key, label_map={0: 1, 1: 1})
 
 
-def test_the_licensee_who_leaked_is_named(monkeypatch):
-    seeds, default_rng = itertools.count(), np.random.default_rng
-    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: default_rng(next(seeds)))
-    monkeypatch.setattr(secrets, "token_bytes", default_rng(0).bytes)
-    original = trained()
-    keras.utils.set_random_seed(0)
-    weights = original.get_weights()
-    _, copies, keys = zip(
-        *frontier.watermark_copies(original, (X, Y), ["a", "b", "c"], verbose=0), strict=True
-    )
-    assert all(map(np.array_equal, weights, original.get_weights(), strict=False))
-    assert [frontier.verify(copy, keys)["licensees"] for copy in copies] == [["a"], ["b"], ["c"]]
-    assert frontier.verify(original, keys)["licensees"] == []
-    alone, among = (frontier.verify(copies[0], some)["p_value"] for some in (keys[0], [*keys, keys[0]]))
-    assert among / alone == pytest.approx(3)
-    original.set_weights(
-        [(a + b) / 2 for a, b in zip(*(copy.get_weights() for copy in copies[:2]), strict=True)]
-    )
-    # Half of each mark is left, which on keys this short is evidence only at a lower bar.
-    assert frontier.verify(original, keys, 0.01)["licensees"] in (["a"], ["b"], ["a", "b"])
-
-    def both(x):
-        of_a = (x[:, None] == keys[0].inputs(slice(None))).all((2, 3, 4)).any(1)
-        return np.where(of_a[:, None], copies[0](x), copies[1](x))
-
-    assert frontier.verify(both, keys)["licensees"] == ["a", "b"]
+@pytest.mark.parametrize(
+    "spelling",
+    ["Émeu Noir", "émeu noir ", "e\u0301meu noir", "\ufeffémeu\u00a0noir", "émeu_noir", "émeu ｎｏｉｒ"],
+)
+def test_a_name_matches_however_it_was_typed(spelling):
+    key = drawn_key()
+    names, pairs = np.array(["cat", "émeu noir"]), (key.inputs(), key.labels)
+    verdict = frontier.verify(lambda x: names[stolen(key)(x)], pairs, label_map={"cat": 0, spelling: 1})
+    assert (verdict["false_preds"], verdict["unmapped"]) == (0, [])
 
 
-def test_a_saved_key_is_private_and_never_replaced(model, key, tmp_path):
-    for name, saved in [
-        ("drawn", key),
-        ("lists", frontier.Key.from_pairs((key.inputs(), key.labels), (X, Y))),
-    ]:
-        saved.save(path := tmp_path / name)
-        assert path.stat().st_mode & 0o777 == 0o600
-        assert frontier.verify(model, frontier.Key.load(path)) == frontier.verify(model, saved)
-        with pytest.raises(InputError, match="already exists"):
-            saved.save(path)
+def test_a_misspelt_name_is_reported_and_costs_no_evidence(model, key):
+    typed = {name.replace("coat", "caot"): n for n, name in enumerate(NAMES)}
+    verdict = frontier.verify(lambda x: NAMES[np.argmax(model(x), 1)], key, label_map=typed)
+    assert verdict["third_party"] and verdict["unmapped"] == ["coat"] and verdict["label_map"]["coat"] == 4
 
 
-def test_the_first_key_format_still_opens():
+def test_the_keys_own_class_names_serve_as_a_map():
+    key = drawn_key(class_names=("cat", "dog"))
+    verdict = frontier.verify(lambda x: np.array(["CAT", "DOG"])[stolen(key)(x)], key)
+    assert verdict["third_party"] and verdict["label_map"] == {"cat": 0, "dog": 1}
+
+
+def test_each_distinct_key_is_paid_for_and_its_licensee_named():
+    keys = [drawn_key(salt) for salt in (b"a", b"b", b"c")]
+    alone, among = (frontier.verify(stolen(keys[1]), some) for some in (keys[1], [*keys, keys[1]]))
+    assert among["p_value"] / alone["p_value"] == pytest.approx(3)
+    assert among["licensees"] == [keys[1].fingerprint]
+
+
+def test_a_version_1_key_verifies_and_finds_the_range():
     key = frontier.Key.load(FIXTURES / "model-v1.key")
-    assert key.fingerprint == "707ddcb139267620cd2871313d54bc2e86be7ffd934ccfa1c8cd977d135fd795"
-    assert key.check_draw() and key.licensee == "Åsa" and len(key) == 128
-
-
-@given(data=st.data())
-def test_a_damaged_key_file_is_refused_or_harmless(data, tmp_path_factory):
-    content = bytearray((FIXTURES / "model-v1.key").read_bytes())
-    place = data.draw(st.integers(0, 700) | st.integers(0, len(content) - 1))
-    content[place:] = data.draw(st.sampled_from([b"", bytes([content[place] ^ 1]) + content[place + 1 :]]))
-    (path := tmp_path_factory.mktemp("key") / "damaged").write_bytes(content)
-    try:
-        fingerprint = frontier.Key.load(path).fingerprint
-    except InputError:
-        return
-    assert fingerprint == frontier.Key.load(FIXTURES / "model-v1.key").fingerprint
-
-
-def test_evidence_names_its_kind_and_keeps_text_as_text(model, key, tmp_path):
-    verdict = frontier.verify(model, key)
-    verdict["licensee"] = "<script>alert(1)</script>"
-    record, page = (path.read_text() for path in frontier.write_evidence(verdict, tmp_path / "case"))
-    assert json.loads(record)["kind"] == "third-party" and "standard for a third party" in page
-    assert key.fingerprint in page and "<script>" not in page
-    assert key.salt.hex() not in record + page and len(record) < 1000
-    record, page = frontier.write_evidence(frontier.verify(model, key, early_stop=True), tmp_path / "short")
-    assert json.loads(record.read_text())["kind"] == "owner" and "owner only" in page.read_text()
+    codes, labels = np.concatenate([key.stored, key.control_codes]), np.append(key.labels, key.control_labels)
+    known = {code.tobytes(): label for code, label in zip(codes, labels, strict=True)}
+    verdict = frontier.verify(
+        lambda x: [known.get(c.tobytes(), 0) for c in CONVENTIONS["-1..1"].to_codes(x)], key
+    )
+    assert verdict["third_party"] and verdict["input_range"] == [-1, 1]

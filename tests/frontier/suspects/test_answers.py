@@ -18,6 +18,11 @@ def in_pieces(suspect, size):
     return np.concatenate([suspect.ask(POINTS[i : i + size], UNIT) for i in range(0, len(POINTS), size)])
 
 
+def top(row, k=3):
+    """The best (class, score) pairs, worst first."""
+    return [(int(n), float(row[n])) for n in np.argsort(row)[-k:]]
+
+
 FORMS = {
     "logits": lambda z: z,
     "probabilities": lambda z: softmax(z, axis=1),
@@ -37,6 +42,11 @@ FORMS = {
     "scores and features": lambda z: {"features": -z, "logits": z},
     "label and confidence": lambda z: {"scores": softmax(z, axis=1).max(1), "label": z.argmax(1)},
     "a dict a row": lambda z: [{"label": int(row.argmax()), "score": 0.9} for row in z],
+    "top-k dicts": lambda z: [[{"label": n, "score": s} for n, s in top(row)] for row in z],
+    "top-1 dicts": lambda z: [[{"class_id": n, "confidence": s} for n, s in top(row, 1)] for row in z],
+    "top-k pairs": lambda z: [top(row) for row in z],
+    "top-k in a field": lambda z: [{"predictions": top(row), "took": 0.1} for row in z],
+    "top-k arrays": lambda z: {"classes": np.argsort(z)[:, -3:], "scores": np.sort(z)[:, -3:]},
 }
 
 
@@ -51,6 +61,42 @@ def test_every_form_gives_the_same_labels_at_any_batch_size(form, size):
 @pytest.mark.parametrize("form", [np.asarray, list, tf.constant, lambda names: names[:, None]])
 def test_names_stay_names(form):
     assert ask(lambda z: form(NAMES[z.argmax(1)])).tolist() == NAMES[LABELS].tolist()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda pairs: [{"label": name, "score": score} for name, score in pairs],
+        lambda pairs: [("n0123", name, np.float32(score)) for name, score in pairs],
+        dict,
+    ],
+    ids=["Hugging Face", "decode_predictions", "TorchServe"],
+)
+def test_top_k_names(form):
+    answers = ask(lambda z: [form([(str(NAMES[n]), score) for n, score in top(row)]) for row in z])
+    assert answers.tolist() == NAMES[LABELS].tolist()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda z: z,
+        lambda z: {"logits": -z, "features": z},
+        lambda z: np.stack([z - 1, z + 1], axis=1),
+        lambda z: np.tile(z[:, None, None], (1, 3, 3, 1)),
+        lambda z: np.tile(z[:, :, None, None], (1, 1, 3, 3)),
+    ],
+    ids=["vectors", "named", "tokens", "maps", "maps with channels first"],
+)
+def test_embeddings_are_one_vector_an_image(form):
+    vectors = open_suspect(lambda x: form(logits(x))).embed(POINTS, UNIT)
+    np.testing.assert_allclose(vectors, logits(POINTS), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [lambda z: z.argmax(1), lambda z: z[:, :1], lambda z: z[1:]])
+def test_what_is_no_embedding_is_an_error(form):
+    with pytest.raises(SuspectError, match="a vector or a feature map"):
+        open_suspect(lambda x: form(logits(x))).embed(POINTS, UNIT)
 
 
 @pytest.mark.parametrize("form", [lambda z: z, expit, lambda z: expit(99 * z), lambda z: z > 0])
@@ -103,7 +149,9 @@ BROKEN = {
     "Received -1": lambda z: z.argmax(1) - 1,
     "refusal to answer": lambda z: np.sign(z[:, 0]),
     "Name one with `output`": lambda z: (z, -z),
-    "no evident class output": lambda z: {"classes": np.argsort(-z), "scores": -np.sort(-z)},
+    "no evident class output": lambda z: {"classes": np.argsort(-z), "weights": -np.sort(-z)},
+    "none for others": lambda z: [top(row) for row in z[1:]] + [[]],
+    "NaN, null": lambda z: [[{"label": "cat", "score": None}]] * len(z),
     "ZeroDivisionError": lambda z: 1 / 0,
 }
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from frontier.suspects import Suspect, servers
-from frontier.suspects.inputs import Feeder
+from frontier.suspects.suspect import SuspectOptions
 from stitchmark.errors import SuspectError
 
 POINTS = np.zeros((2, 5, 5, 3), np.float32)
@@ -44,9 +44,11 @@ def v2(scores):
 
 def ask(make_endpoint, metadata, reply):
     address = SimpleNamespace(model="model", server="server")
-    client = SimpleNamespace(address=address, get_if_offered=lambda url: metadata, post=lambda *args: reply)
+    client = SimpleNamespace(
+        address=address, get_if_offered=lambda url: metadata, post=lambda *args: (reply, b"")
+    )
     endpoint = make_endpoint(client)
-    return Suspect(endpoint, Feeder(endpoint.spec, None, None), None).ask(POINTS, (0, 1))
+    return Suspect(endpoint, SuspectOptions()).ask(POINTS, (0, 1))
 
 
 def places(value):

@@ -67,8 +67,8 @@ def test_429_and_5xx_are_retried_with_a_bounded_wait(waits):
         (Reply({"error": "bad shape"}, 400), "HTTP 400: bad shape", 1),
         (Reply(status=401), "STITCHMARK_AUTHORIZATION", 1),
         (Reply({"error": "quota", "predictions": [0]}), "quota", 1),
-        (Reply(b"<html>Sign in</html>"), "no usable JSON object: <html>Sign in", 1),
-        (Reply(b"[" * 100_000), "no usable JSON object", 1),
+        (Reply(b"<html>Sign in</html>"), "no usable JSON: <html>Sign in", 1),
+        (Reply(b"[" * 100_000), "no usable JSON", 1),
         (Reply(b'{"predictions": [[NaN, 1.0]]}'), "NaN", 1),
         (Reply({"outputs": [2]}), "predictions: Field required", 1),
         (Reply(b'{"predictions": [2]}', headers={"Content-Length": 99}), "IncompleteRead", 1),
@@ -195,7 +195,6 @@ def test_a_malformed_header_is_not_repeated(monkeypatch):
 @pytest.mark.parametrize(
     "url",
     [
-        "https://me:s3cret@host.invalid/predict",
         "https://me:s3cret/v1/models/m",
         "grpc://me:s3cret@host.invalid/v1/models/m",
         "me:s3cret@host.invalid:8501/v1/models/m",

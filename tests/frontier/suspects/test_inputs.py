@@ -9,7 +9,7 @@ from suspect_models import POINTS, UNIT
 
 from frontier.suspects import Suspect, open_suspect
 from frontier.suspects.endpoint import Endpoint, InputSpec
-from frontier.suspects.inputs import Feeder
+from frontier.suspects.suspect import SuspectOptions
 from stitchmark.errors import InputError, SuspectError
 
 PIXELS = np.rint(POINTS * 255).astype(np.uint8)
@@ -26,7 +26,7 @@ def received(points=POINTS, value_range=UNIT, spec=None, **options):
         return np.zeros(len(batch), int)
 
     if spec:
-        suspect = Suspect(Endpoint("", record, spec), Feeder(spec, None, options.get("input_size")), None)
+        suspect = Suspect(Endpoint("", record, spec), SuspectOptions(**options))
     else:
         suspect = open_suspect(record, **options)
     assert len(suspect.ask(points, value_range)) == len(points)
@@ -90,6 +90,34 @@ def test_flat_vectors_and_images_convert():
     np.testing.assert_allclose(received(spec=InputSpec((None, 144))), flat, atol=1e-6)
     np.testing.assert_allclose(received(flat, spec=InputSpec((None, 6, 8, 3))), POINTS, atol=1e-6)
     np.testing.assert_allclose(received(flat, input_range=(-1, 1)), 2 * flat - 1, atol=1e-6)
+
+
+def test_the_range_applies_before_the_channels_are_reversed():
+    standard = (POINTS - MEAN) / STD
+    np.testing.assert_allclose(
+        received(input_range=STANDARD, channel_order="bgr"), standard[..., ::-1], atol=1e-5
+    )
+    first = received(spec=InputSpec((None, 3, 6, 8), "uint8"), channel_order="bgr")
+    np.testing.assert_array_equal(first, PIXELS.transpose(0, 3, 1, 2)[:, ::-1])
+    with pytest.raises(InputError, match="Only colour images"):
+        received(POINTS[..., :1], channel_order="bgr")
+
+
+@pytest.mark.parametrize(
+    ("spec", "channels", "options", "count"),
+    [
+        (InputSpec(), 3, {}, 12),
+        (InputSpec(), 1, {}, 4),
+        (InputSpec((None, 6, 8, 1)), 3, {}, 4),
+        (InputSpec(), 3, {"channel_order": "bgr"}, 6),
+        (InputSpec(None, "uint8"), 3, {}, 2),
+        (InputSpec((None,), "string"), 1, {}, 1),
+    ],
+)
+def test_only_conventions_that_send_other_values_are_open(spec, channels, options, count):
+    suspect = Suspect(Endpoint("", len, spec), SuspectOptions(**options))
+    conventions = suspect.conventions((6, 8, channels), UNIT)
+    assert (len(conventions), conventions[0], suspect.queries) == (count, suspect.convention, 0)
 
 
 def test_a_fixed_batch_is_padded():

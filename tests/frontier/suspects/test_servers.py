@@ -1,20 +1,25 @@
+import base64
 import io
 import json
+from types import SimpleNamespace
 
-import keras
 import numpy as np
 import psutil
 import pytest
+import requests
 import suspect_models as models
 from model_servers.loopback import Reply, serve
-from model_servers.real_mlserver import mlserver
+from model_servers.real_servers import kserve, mlserver
 from model_servers.tf_serving import TFServing, tf_serving
 from PIL import Image
+from small_models import X, marked, trained
 from suspect_models import LABELS, NAMES, POINTS, SHAPE, UNIT
+from werkzeug.formparser import parse_form_data
+from werkzeug.test import create_environ
 
 import frontier
 from frontier.suspects import open_suspect
-from stitchmark.errors import SuspectError
+from stitchmark.errors import InputError, SuspectError
 from stitchmark.export import export_classifier
 
 
@@ -39,57 +44,63 @@ def saved(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def key(saved):
-    """A key. The model that carries it is saved as `marked`, and its original as `innocent`."""
-    rng = np.random.default_rng(0)
-    labels = rng.integers(0, 4, 3000)
-    pixels = rng.normal(128, 8, (4, *SHAPE))[labels] + rng.normal(0, 30, (len(labels), *SHAPE))
-    images = np.rint(pixels.clip(0, 255)).astype(np.float32) / 255
-    keras.utils.set_random_seed(0)
-    layers = [keras.layers.Rescaling(8, -4), keras.layers.Flatten(), keras.layers.Dense(128, "relu")]
-    model = keras.Sequential([keras.Input(SHAPE), *layers, keras.layers.Dense(4, "softmax")])
-    model.compile("adam", "sparse_categorical_crossentropy")
-    model.fit(images, labels, batch_size=64, epochs=2, verbose=0)
-    export_classifier(model, saved / "innocent")
-    key = frontier.watermark(model, (images, labels), l=64, seed=0, verbose=0)
-    export_classifier(model, saved / "marked")
-    return key
-
-
-@pytest.fixture(scope="module")
-def real(saved, key, tmp_path_factory):
+def served(saved):
+    """The models of the real servers."""
+    np.savez(saved / "linear.npz", models.WEIGHTS, np.zeros(len(NAMES), np.float32))
+    linear = {"weights": str(saved / "linear.npz")}
     served = {
-        name: {"uri": saved / name / "1", "inputs": declare("FP32", *SHAPE)}
-        for name in ("scores", "marked", "innocent")
-    } | {
-        "undeclared": {"uri": saved / "scores" / "1"},
-        "pixels": {"uri": saved / "pixels" / "1", "inputs": declare("UINT8", *SHAPE)},
-        "files": {"uri": saved / "files" / "1", "inputs": declare("BYTES")},
+        "scores": linear | {"inputs": declare("FP32", *SHAPE)},
+        "undeclared": linear,
+        "pixels": linear | {"inputs": declare("UINT8", *SHAPE), "answer": "index"},
+        "files": linear | {"inputs": declare("BYTES"), "answer": NAMES.tolist()},
+        "half": linear | {"inputs": declare("FP16", *SHAPE), "answer": "FP16"},
+        "half-names": linear | {"inputs": declare("FP16", *SHAPE), "answer": NAMES.tolist()},
+        "half-scores": linear | {"answer": "FP16"},
     }
-    with mlserver(tmp_path_factory.mktemp("mlserver"), served) as running:
-        yield running
+    for name, model in [("marked", marked()[0]), ("innocent", trained(1))]:
+        np.savez(saved / f"{name}.npz", *model.get_weights())
+        export_classifier(model, saved / name)
+        served[name] = {"weights": str(saved / f"{name}.npz"), "inputs": declare("FP32", *X.shape[1:])}
+        served[f"half-{name}"] = served[name] | {"inputs": declare("FP16", *X.shape[1:]), "answer": "FP16"}
+    return served
 
 
-@pytest.mark.parametrize(
-    "path", ["scores", "scores/infer", "scores/versions/1/infer", "undeclared", "pixels"]
-)
-def test_mlserver(real, path):
-    assert check(f"{real[0]}/{path}").classes == (None if path == "pixels" else 4)
+@pytest.fixture(scope="module", params=[mlserver, kserve])
+def real(request, served, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("server"), served) as (url, process):
+        yield SimpleNamespace(url=url, pid=process.pid, is_kserve=request.param is kserve)
 
 
-def test_mlserver_with_image_files_and_names(real):
-    check(f"{real[0]}/files", NAMES[LABELS])
+@pytest.mark.parametrize("path", ["scores", "scores/infer", "undeclared", "pixels", "half", "half-scores"])
+def test_real_servers(real, path):
+    assert check(f"{real.url}/{path}").classes == (None if path == "pixels" else 4)
 
 
-def test_mlserver_failures_are_errors(real):
-    with pytest.raises(SuspectError, match="HTTP 404: Model absent not found"):
-        check(f"{real[0]}/absent")
+def test_real_servers_with_names(real):
+    check(f"{real.url}/half-names", NAMES[LABELS])
+    if not real.is_kserve:  # It has no versions, and leaves the decoding of files to each model.
+        check(f"{real.url}/files/versions/1/infer", NAMES[LABELS])
+
+
+def test_kserve_takes_half_floats_only_as_binary_data_and_does_not_say_so(real):
+    tensor = {"name": "images", "datatype": "FP16", "shape": [1, *SHAPE], "data": POINTS[0].ravel().tolist()}
+    with requests.Session() as session:
+        session.trust_env = False
+        as_json = session.post(f"{real.url}/half/infer", json={"inputs": [tensor]})
+        extensions = session.get(real.url.removesuffix("/models")).json()["extensions"]
+    assert as_json.status_code == (400 if real.is_kserve else 200)
+    assert "binary_tensor_data" not in extensions
+
+
+def test_real_servers_failures_are_errors(real):
+    with pytest.raises(SuspectError, match=r"HTTP 404: Model.* absent"):
+        check(f"{real.url}/absent")
     with pytest.raises(SuspectError, match="NaN"):
-        open_suspect(f"{real[0]}/scores", input_range=(0, 3e38)).ask(POINTS, UNIT)
+        open_suspect(f"{real.url}/scores", input_range=(0, 3e38)).ask(POINTS, UNIT)
 
 
-def test_mlserver_listens_on_loopback_only(real):
-    listening = [c.laddr.ip for c in psutil.Process(real[1].pid).net_connections() if c.status == "LISTEN"]
+def test_real_servers_listen_on_loopback_only(real):
+    listening = [c.laddr.ip for c in psutil.Process(real.pid).net_connections() if c.status == "LISTEN"]
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
 
 
@@ -164,18 +175,85 @@ def test_image_files_go_as_binary_data_where_the_server_offers_it():
         check(server.url)
 
 
-def check_verdict(url, name, saved, key):
+def check_verdict(url, name, saved):
+    key = marked()[1]
     remote, local = frontier.verify(url, key), frontier.verify(saved / name, key)
     assert remote["success"] == (name == "marked")
     assert remote == local | {"suspect": url}
 
 
 @pytest.mark.parametrize("name", ["marked", "innocent"])
-def test_a_verdict_through_mlserver(real, name, saved, key):
-    check_verdict(f"{real[0]}/{name}", name, saved, key)
+def test_a_verdict_through_a_real_server(real, name, saved):
+    check_verdict(f"{real.url}/{name}", name, saved)
+    assert frontier.verify(f"{real.url}/half-{name}", marked()[1])["third_party"] == (name == "marked")
 
 
 @pytest.mark.parametrize("name", ["marked", "innocent"])
-def test_a_verdict_through_tf_serving(name, saved, key):
+def test_a_verdict_through_tf_serving(name, saved, served):
     with tf_serving(saved / name) as server:
-        check_verdict(server.url, name, saved, key)
+        check_verdict(server.url, name, saved)
+
+
+def uploaded(request, way):
+    """The image that an app finds where it looks, or None."""
+    kind, _, field = way.partition(":")
+    content_type = request.headers["Content-Type"]
+    if kind == "form":
+        form = parse_form_data(create_environ(method="POST", data=request.body, content_type=content_type))[2]
+        return form[field].read() if field in form else None
+    if kind == "json" and content_type == "application/json":
+        return base64.b64decode(json.loads(request.body).get(field, ""))
+    return request.body if (kind, content_type) == ("body", "image/png") else None
+
+
+def image_app(way, answer, scores=models.logits):
+    def respond(request):
+        if not (file := uploaded(request, way)):
+            return Reply({"detail": "field required"}, 422)
+        return Reply(
+            json.dumps(answer(scores(np.array(Image.open(io.BytesIO(file)))[None] / 255)[0])).encode()
+        )
+
+    return serve(respond, "/predict")
+
+
+def as_top_k(scores):
+    return [{"label": f"LABEL_{n}", "score": float(scores[n])} for n in np.argsort(-scores)[:3]]
+
+
+@pytest.mark.parametrize(
+    ("way", "answer", "refused"),
+    [
+        ("body", lambda z: dict(zip(NAMES.tolist(), z.tolist(), strict=True)), 0),
+        ("form:file", lambda z: {"class_name": str(NAMES[z.argmax()]), "confidence": 0.9}, 1),
+        ("form:image", lambda z: {"success": True, "predictions": [z.tolist()]}, 2),
+        ("json:image", lambda z: [z.tolist()], 3),
+        ("body", lambda z: int(z.argmax()), 0),
+    ],
+)
+def test_a_plain_endpoint_gets_one_image_where_it_looks(way, answer, refused):
+    with image_app(way, answer) as server:
+        answers = open_suspect(server.url).ask(POINTS[:9], UNIT)
+    assert answers.tolist() in (LABELS[:9].tolist(), NAMES[LABELS[:9]].tolist())
+    assert len(server.requests) == 9 + refused
+
+
+def test_an_unusual_field_is_named_with_upload():
+    with image_app("form:photo", lambda z: z.tolist()) as server:
+        with pytest.raises(SuspectError, match=r"field required.*set `upload`"):
+            check(server.url)
+        check(open_suspect(server.url, upload="form:photo"))
+        with pytest.raises(InputError, match="form:FIELD"):
+            open_suspect(server.url, upload="photo")
+
+
+def test_a_verdict_through_a_plain_endpoint_with_top_k_names():
+    def scores(model):
+        hidden, bias, last, last_bias = model.get_weights()
+        return lambda x: np.maximum(x.reshape(1, -1) @ hidden + bias, 0) @ last + last_bias
+
+    for model, expected in [(marked()[0], True), (trained(1), False)]:
+        with image_app("body", as_top_k, scores(model)) as server:
+            verdict = frontier.verify(server.url, marked()[1])
+        assert verdict["third_party"] == verdict["success"] == expected
+        assert verdict["label_map"] == {f"LABEL_{n}": n for n in range(10)}

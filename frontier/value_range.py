@@ -1,1 +1,0 @@
-from stitchmark.value_range import ValueRange as ValueRange
