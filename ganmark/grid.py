@@ -14,6 +14,8 @@ from stitchmark.pixels import flatten
 SIDE = 320
 # Patterns repeat after this many chips, which only a panorama reaches.
 PERIOD = 512
+# In pixels. A picture whose chips are larger gets a second mark, on a grid of no more than this side.
+LARGEST_CHIP, DETAIL_CHIP, MOST_DETAIL_SIDE = 6.5, 3.0, 1600
 
 Shape = tuple[int, int]
 
@@ -36,6 +38,15 @@ def grid_shape(shape: Shape) -> Shape:
     return shape if shape[0] * shape[1] <= SIDE**2 else scaled_shape(shape)
 
 
+def detail_shape(shape: Shape) -> Shape | None:
+    """The grid of a second, finer mark, for a picture so large or long that a part has few chips."""
+    side = math.sqrt(shape[0] * shape[1])
+    if side <= LARGEST_CHIP * SIDE:
+        return None
+    chip = max(DETAIL_CHIP, side / MOST_DETAIL_SIDE)
+    return 2 * round(shape[0] / chip / 2), 2 * round(shape[1] / chip / 2)
+
+
 def resampled(plane: np.ndarray, shape: Shape) -> np.ndarray:
     """Average when shrinking, interpolate when enlarging."""
     shrinking = shape[0] * shape[1] < plane.shape[0] * plane.shape[1]
@@ -49,6 +60,19 @@ def luma(pixels: np.ndarray, shape: Shape) -> np.ndarray:
     if grey.size > 16 * shape[0] * shape[1]:
         return resampled(grey.astype(np.uint16) << 8, shape).astype(np.float32) / 256
     return resampled(grey.astype(np.float32), shape)
+
+
+def colours(pixels: np.ndarray, shape: Shape) -> np.ndarray:
+    """float32 grey or RGB, 0..255, resampled to `shape`. Transparency shows mid-grey."""
+    if pixels.ndim == 2:
+        return luma(pixels, shape)
+    shown = pixels if pixels.shape[2] == 3 else flatten(pixels, 128)
+    # Halving in 8 bits is many times faster, and its rounding averages out over the rest of the way.
+    while all(side % 2 == 0 and side >= 6 * chips for side, chips in zip(shown.shape, shape, strict=False)):
+        shown = resampled(shown, (shown.shape[0] // 2, shown.shape[1] // 2))
+    if shown.size > 48 * shape[0] * shape[1]:
+        return cv2.merge([luma(channel, shape) for channel in cv2.split(shown)])
+    return resampled(shown.astype(np.float32), shape)
 
 
 @lru_cache(maxsize=8)

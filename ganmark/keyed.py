@@ -5,16 +5,21 @@ Each purpose has its own stream, so learning one layer of the mark says nothing 
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
+from ganmark import message
+from ganmark.bands import BANDS, CELLS, SPREAD
+from ganmark.binding import FEATURES
 from ganmark.grid import PERIOD
 from stitchmark.secret import SecretKey
 
+NONCE_BITS = 10
 SYNC_WAVES = 128
 PUBLIC_ORBITS = 6
 # In cycles a period. Photos drown lower frequencies, and shrinking removes higher ones.
@@ -45,7 +50,28 @@ class Waves(NamedTuple):
         return plane / plane.std()
 
 
+class Tables(NamedTuple):
+    """All of a key that version 2 needs. None depends on the picture, so a SavedModel can hold them.
+
+    Attributes:
+        directions: By cell and band, what the picture's shapes are projected on to give a phase.
+        signs: By spread band, two periods of fair signs: the carrier's cosine and sine components.
+        dither: By cell, the lattice's offset as an angle.
+        nonce_masks: By band and cell, the bits of the nonce whose parity flips that cell.
+        slots: By band, the slot of the message's codeword that each sample carries.
+    """
+
+    directions: np.ndarray
+    signs: list[np.ndarray]
+    dither: np.ndarray
+    nonce_masks: np.ndarray
+    slots: list[np.ndarray]
+    code: message.Code
+
+
 class MarkKey:
+    """Both versions of the mark have the same waves, so one search and one public detector serve both."""
+
     PURPOSE = "mark/1"
 
     def __init__(self, key: SecretKey) -> None:
@@ -54,6 +80,32 @@ class MarkKey:
 
     def stream(self, purpose: str, length: int) -> bytes:
         return hashlib.shake_256(self._key.derive(f"{self.PURPOSE}/{purpose}")).digest(length)
+
+    def _words(self, purpose: str, *sides: int) -> np.ndarray:
+        stream = hashlib.shake_256(self._key.derive(f"mark/2/{purpose}")).digest(2 * math.prod(sides))
+        return np.frombuffer(stream, "<u2").astype(np.int32).reshape(sides)
+
+    @cached_property
+    def tables(self) -> Tables:
+        # One word a chip: two signs, and twelve bits of slot.
+        chips = [
+            self._words(f"chips/{index}", *[PERIOD // band.scale] * 2) for index, band in enumerate(BANDS)
+        ]
+        uniform = (self._words("directions", CELLS**2, len(BANDS), FEATURES) + 0.5) / 2**16
+        return Tables(
+            special.ndtri(uniform).astype(np.float32),
+            [
+                np.array([1 - 2 * (words >> bit & 1) for bit in (15, 14)], np.int8)
+                for words in chips[: len(SPREAD)]
+            ],
+            (2 * np.pi / 2**16 * self._words("dither", CELLS**2)).astype(np.float32),
+            self._words("nonce", len(BANDS), CELLS**2) % 2**NONCE_BITS,
+            [words % message.SLOTS for words in chips],
+            message.Code(
+                self._words("quarters", message.QUARTERS, message.QUARTER_SLOTS),
+                self._words("check", message.QUARTERS + 1, message.SYMBOLS),
+            ),
+        )
 
     def signs(self, purpose: str) -> np.ndarray:
         """One period of independent, fair ±1."""

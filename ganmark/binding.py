@@ -1,0 +1,49 @@
+"""The rule that ties each cell of the mark to the picture under it. Part of the format.
+
+In each band, a cell carries the mark at a phase that is a secret linear function of the shapes in and around
+it. The reader computes that phase from the suspect. Two pictures whose shapes there are a distance d apart
+agree in phase by exp(-d²/2) on average, so a copy keeps nearly all of its mark, and another picture none.
+"""
+
+import math
+
+from ganmark.backend import Array, Backend
+
+# A cell's shape is a square of this many samples, 4 chips apart, and one more number for its contrast.
+_SAMPLES = 4
+FEATURES = _SAMPLES**2 + 1
+# The length of a shape, and the distance between contrasts that differ by a factor of e.
+_SHAPE_LENGTH, _CONTRAST_DISTANCE = 2.8, 1.0
+# In grey levels. Fainter shapes, which compression would change, all get about the same phase.
+_FLOOR = 1.5
+# Nor do they count as evidence: one sky is like another, and a forger could paint them in unseen.
+_INVISIBLE, _VISIBLE = 1.0, 2.5
+# The lattice's step, in grey levels.
+STEP = 4.0
+
+
+def shapes_of(coarse_luma: Array, xp: Backend) -> tuple[Array, Array]:
+    """By cell: `FEATURES` numbers that describe the picture there, and its contrast in grey levels."""
+    detail = xp.blur(coarse_luma - xp.blur(coarse_luma, 1.2), 0.5)
+    shapes = xp.windows(xp.pad(detail, 1, 1, 1, 1)[..., None], _SAMPLES, 2)
+    shapes -= xp.mean(shapes, 2)[..., None]
+    power = xp.mean(shapes * shapes, 2)
+    size = xp.sqrt(power + _FLOOR**2)[..., None]
+    features = [shapes * (_SHAPE_LENGTH / _SAMPLES / size), _CONTRAST_DISTANCE * xp.log(size)]
+    return xp.concatenate(features, 2), xp.sqrt(power + 1e-6)
+
+
+def visibility_of(contrast: Array, xp: Backend) -> Array:
+    """From 0 to 1, whether a cell shows enough to say which picture it is."""
+    return xp.minimum(xp.maximum((contrast - _INVISIBLE) / (_VISIBLE - _INVISIBLE), 0.0), 1.0)
+
+
+def lattice_levels(coarse_luma: Array, xp: Backend) -> Array:
+    """By cell, how much brighter it is than its surroundings."""
+    cells = xp.pool(xp.blur(coarse_luma, 0.6), 2)
+    return cells - xp.blur(cells, 1.0)
+
+
+def lattice_angles(coarse_luma: Array, xp: Backend) -> Array:
+    """Those levels as angles: a step of the lattice is a whole turn."""
+    return lattice_levels(coarse_luma, xp) * (2 * math.pi / STEP)

@@ -1,0 +1,277 @@
+"""Read the mark from a patch that is already on its grid."""
+
+import copy
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ganmark import backend, binding, message
+from ganmark.backend import Array, Backend
+from ganmark.bands import BANDS, CELL, CELLS, LATTICE, SPREAD, Patch, Pyramid
+from ganmark.keyed import NONCE_BITS, MarkKey, Tables
+from ganmark.significance import combined
+
+TRIES = 2**NONCE_BITS
+# A copy's mark is nearly all in phase with it. Of a moved mark, chance and likeness put a small share there.
+LEAST_FIT = 0.4
+# In standard deviations: when the mark's energy can be measured, and when it is certainly there.
+_MEASURABLE, _CERTAIN = 4.0, 6.5
+# Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
+_UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 14.0, 5.0, 300
+_NEIGHBOURS = 7
+# Edits move a cell off the lattice in proportion to its contrast. At this one it counts half.
+_UNSTEADY = 14.0
+
+# The residual's filter. It is no part of the format, so a later release may read old marks better.
+_NOISE_FLOOR, _DAMPING, _SHARPENING = 0.3, 0.65, 0.7
+
+
+def residual(plane: Array, valid: Array | None = None, xp: Backend = backend) -> Array:
+    """Fine detail, turned down wherever the picture's own detail is strong. It knows no secret."""
+    detail = plane - xp.blur(plane, 1.0)
+    if valid is not None:
+        detail *= valid
+    weighted = detail * xp.exp(-_DAMPING * xp.log(xp.blur(detail * detail, 1.5) + _NOISE_FLOOR))
+    return weighted - _SHARPENING * xp.blur(weighted, 1.0)
+
+
+class Carriers:
+    """The part of one key's tables that lies under a picture. Arrays by cell are bands × rows × columns."""
+
+    def __init__(self, pyramid: Pyramid, tables: Tables) -> None:
+        xp = self.xp = pyramid.xp
+        self.pyramid, self.tables = pyramid, tables
+        self.places = pyramid.places(CELL, 0)[:, None] * CELLS + pyramid.places(CELL, 1)
+        self._directions = xp.take(tables.directions, self.places)
+        self.dither = xp.take(tables.dither, self.places)
+        self.signs = [
+            [xp.floats(pyramid.cut(signs, band.scale)) for signs in pair]
+            for band, pair in zip(SPREAD, tables.signs, strict=True)
+        ]
+
+    def phases(self, shapes: Array) -> Array:
+        phases = (self._directions @ shapes[..., None])[..., 0]
+        return self.xp.stack([phases[..., index] for index in range(len(BANDS))])
+
+    def flips(self, nonce: Array) -> Array:
+        """By cell, the sign that a nonce gives it."""
+        return self.xp.take(message.PARITY, self.xp.take(self.tables.nonce_masks, self.places, 1) & nonce)
+
+    def chips(self, cos: Array, sin: Array) -> list[Array]:
+        """By spread band, the carrier that has these two components in each cell."""
+        repeat = self.xp.repeat
+        return [
+            first * repeat(cos[index], CELL // band.scale) + second * repeat(sin[index], CELL // band.scale)
+            for index, (band, (first, second)) in enumerate(zip(SPREAD, self.signs, strict=True))
+        ]
+
+    @cached_property
+    def slots(self) -> list[Array]:
+        """By band, the slot of the message's codeword that each sample carries."""
+        return [
+            self.pyramid.cut(slots, band.scale) for band, slots in zip(BANDS, self.tables.slots, strict=True)
+        ]
+
+
+class Correlation:
+    """A picture against one key's carriers.
+
+    Attributes:
+        in_phase: By band and cell, the match with the carrier at the phase that the picture gives.
+        quadrature: The same, a quarter turn from that phase.
+        visible: By cell, from 0 to 1, how much it counts towards the verdict.
+    """
+
+    def __init__(self, pyramid: Pyramid, carriers: Carriers) -> None:
+        xp = self.xp = pyramid.xp
+        self.pyramid, self.carriers = pyramid, carriers
+        shapes, contrast = binding.shapes_of(pyramid.coarse_luma, xp)
+        # Beside the edge of a cut-out, the shapes are partly another picture's.
+        inside = xp.pool(xp.box(pyramid.valid[4], 3), 2) ** 2
+        self.visible = binding.visibility_of(contrast, xp) * inside
+        phases = carriers.phases(shapes)
+        self._cos, self._sin = cos, sin = xp.cos(phases[:LATTICE]), xp.sin(phases[:LATTICE])
+        self.residuals = [
+            residual(plane, pyramid.valid[band.scale], xp)
+            for band, plane in zip(SPREAD, pyramid.planes, strict=True)
+        ]
+        first, second = (
+            self.by_cell(
+                [plane * pair[which] for plane, pair in zip(self.residuals, carriers.signs, strict=True)]
+            )
+            for which in (0, 1)
+        )
+        angles = binding.lattice_angles(pyramid.coarse_luma, xp) + carriers.dither - phases[LATTICE]
+        steady = inside / (1 + (contrast / _UNSTEADY) ** 2)
+        self.in_phase = xp.concatenate([first * cos + second * sin, (steady * xp.cos(angles))[None]], 0)
+        self.quadrature = xp.concatenate([second * cos - first * sin, (steady * xp.sin(angles))[None]], 0)
+
+    @classmethod
+    def of(cls, patch: Patch, tables: Tables, xp: Backend = backend) -> Correlation:
+        pyramid = Pyramid(patch, xp)
+        return cls(pyramid, Carriers(pyramid, tables))
+
+    def by_cell(self, planes: list[Array]) -> Array:
+        """Each band's sum over each cell."""
+        sides = [CELL // band.scale for band in BANDS]
+        return self.xp.stack([self.xp.pool(plane, n) * n**2 for plane, n in zip(planes, sides, strict=False)])
+
+    def scores(self, weights: Array) -> Array:
+        """Bands × nonces. Each is a sum with a secret fair sign for each cell, over its own length."""
+        xp, bands = self.xp, np.arange(len(BANDS), dtype=np.int32)
+        # Cells that share their signs, a period apart, are one term.
+        places = self.carriers.places + CELLS**2 * bands[:, None, None]
+        terms = xp.reshape(
+            xp.sum_by(places, self.in_phase * weights, len(BANDS) * CELLS**2), (len(BANDS), -1)
+        )
+        terms /= xp.sqrt(xp.total(terms * terms, 1) + 1e-4)[:, None]
+        groups = self.carriers.tables.nonce_masks + TRIES * bands[:, None]
+        return message.walsh_hadamard(xp.sum_by(groups, terms, len(BANDS) * TRIES), NONCE_BITS, xp)
+
+    def message_evidence(self, nonce: Array) -> list[Array]:
+        """By band, each sample's evidence for the sign of its slot, scaled to a length of 1."""
+        xp, flips = self.xp, self.carriers.flips(nonce)
+        carriers = self.carriers.chips(-flips[:LATTICE] * self._sin, flips[:LATTICE] * self._cos)
+        planes = [plane * carrier for plane, carrier in zip(self.residuals, carriers, strict=True)]
+        planes.append(self.quadrature[LATTICE] * flips[LATTICE])
+        return [plane / xp.sqrt(xp.total(plane * plane) + 1e-4) for plane in planes]
+
+
+class Reading:
+    """What one key finds in one alignment of an image.
+
+    Attributes:
+        z: The score, in standard deviations. `log_tail(z, TRIES)` bounds its chance without the mark.
+        nonce: The best of the `TRIES` nonces.
+        bands: That nonce's score in each band. An eraser that overshot makes one negative.
+        visible: By cell, from 0 to 1, how much it counts towards the score.
+    """
+
+    version = 2
+
+    def __init__(self, key: MarkKey, correlation: Correlation) -> None:
+        self.key, self.correlation = key, correlation
+        self._score(np.ones_like(correlation.visible))
+
+    @classmethod
+    def of(cls, key: MarkKey, patch: Patch) -> Reading:
+        return cls(key, Correlation.of(patch, key.tables))
+
+    def within(self, cells: np.ndarray) -> Reading:
+        """The reading of the region where `cells`, which is shaped like `self.cells`, is true."""
+        part = copy.copy(self)
+        part._score(self._region * cells.astype(np.float32))
+        return part
+
+    def _score(self, region: np.ndarray) -> None:
+        self._region, self.visible = region, region * self.correlation.visible
+        scores = self.correlation.scores(self.visible)
+        self.nonce = int(np.square(scores).sum(0).argmax())
+        self.bands = scores[:, self.nonce]
+        # A grey image has only three bands.
+        self.z = combined(float(np.linalg.norm(self.bands)), max(1, int(scores.any(1).sum())))
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        """The row and column of the patch at which the first cell starts: 0, or up to 7 before."""
+        top, left = self.correlation.pyramid.margin
+        return -top, -left
+
+    @cached_property
+    def _noise(self) -> np.ndarray:
+        """By band and cell, the standard deviation of `in_phase` without the mark."""
+        spread = self.correlation.by_cell([plane * plane for plane in self.correlation.residuals])
+        return np.sqrt(np.concatenate([spread + 1e-6, np.full_like(spread[:1], 0.5)]))
+
+    def _matches(self) -> np.ndarray:
+        return (
+            self.correlation.in_phase
+            * self.correlation.carriers.flips(self.nonce)
+            / self._noise
+            * self.visible
+        )
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Each cell's evidence: of mean 0 and variance up to 1 without the mark, and positive with it."""
+        return np.tensordot(self.bands / (np.linalg.norm(self.bands) + 1e-9), self._matches(), 1)
+
+    def _energy(self) -> tuple[np.ndarray, np.ndarray]:
+        """By spread band, the carriers' energy beyond chance at any phase, and its variance without them."""
+        noise = self._noise[:LATTICE]
+        both = (self.correlation.in_phase**2 + self.correlation.quadrature**2)[:LATTICE] / noise**2
+        weights = self.visible**2 * (noise > 0.01)
+        chips = np.array([(CELL // band.scale) ** 2 for band in SPREAD])
+        return ((both - 2) * weights).sum((1, 2)), 4 * (1 - 1 / chips) * (weights**2).sum((1, 2))
+
+    @property
+    def presence(self) -> float:
+        """In standard deviations, how clearly this key's carriers are there, whatever picture they fit."""
+        energy, variance = self._energy()
+        # The finest band alone is what a lifted residual brings.
+        return float(max(energy[:n].sum() / np.sqrt(variance[:n].sum() + 25) for n in (1, len(SPREAD))))
+
+    @property
+    def fit(self) -> float:
+        """The share of the mark's amplitude that is in phase with this picture. 1 if it is too faint to tell."""
+        if self.presence < _MEASURABLE:
+            return 1.0
+
+        def around(plane: np.ndarray) -> np.ndarray:
+            sides = _NEIGHBOURS, _NEIGHBOURS
+            return cv2.boxFilter(plane, -1, sides, normalize=False, borderType=cv2.BORDER_CONSTANT) - plane
+
+        # Each cell times the mean of its neighbours, so that a mark which fills only a part counts in full.
+        weights = self.visible / (around(self.visible) + 1)
+        agreement = sum(float(np.sum(band * around(band) * weights)) for band in self._matches()[:LATTICE])
+        return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
+
+    @property
+    def fits(self) -> bool:
+        """False rules out "found", whatever the score."""
+        return self.fit >= LEAST_FIT
+
+    @property
+    def transplanted(self) -> bool:
+        """The mark is there, but it was made for another picture. Rule out a mark of version 1 first."""
+        if not self.fits:
+            return self.presence > _CERTAIN
+        return (
+            self.z < _CHANCE and self.visible.sum() > _ENOUGH_CELLS and self._sync_score() > _UNDAMAGED_SYNC
+        )
+
+    def _sync_score(self) -> float:
+        detail = self.correlation.residuals[0] * backend.repeat(self.visible, CELL)
+        waves = self.correlation.pyramid.cut(self.key.sync_plane, 1)
+        return abs(float(np.vdot(detail, waves))) / (cv2.norm(detail) + 1e-3)
+
+    def _message_evidence(self) -> list[np.ndarray]:
+        """Each band counts for as much as the proof shows that the copy has kept of it."""
+        evidence = self.correlation.message_evidence(self.nonce)
+        return [
+            plane * backend.repeat(weight * self._region, CELL // band.scale)
+            for band, plane, weight in zip(BANDS, evidence, self.bands, strict=True)
+        ]
+
+    def messages(self) -> list[int]:
+        """Every message that is certain, the strongest first. A splice of two copies has two."""
+        pairs = zip(self.correlation.carriers.slots, self._message_evidence(), strict=True)
+        slots = np.sum([backend.sum_by(*pair, message.SLOTS) for pair in pairs], 0)
+        return message.decode(self.key.tables.code, slots)
+
+    def message(self) -> int | None:
+        """The strongest message, if one is certain."""
+        return next(iter(self.messages()), None)
+
+    def message_cells(self, number: int) -> np.ndarray:
+        """As `cells`, for this message. Flat cells carry it too."""
+        signs = message.codeword(self.key.tables.code, message.quarters_of(number))
+        evidence, by_cell = self._message_evidence(), self.correlation.by_cell
+        matches = [
+            plane * signs[slots]
+            for plane, slots in zip(evidence, self.correlation.carriers.slots, strict=True)
+        ]
+        return by_cell(matches).sum(0) / np.sqrt(
+            by_cell([plane * plane for plane in evidence]).sum(0) + 1e-12
+        )
