@@ -1,6 +1,7 @@
 """The one way that files are written: whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -18,9 +19,20 @@ def partial_in(folder: Path) -> Path:
     return folder / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
 
 
+def is_address(path: str | os.PathLike[str]) -> bool:
+    """Whether this is such as s3://bucket/x, even after `Path` has dropped one of its slashes."""
+    return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:[/\\]", os.fspath(path)) is not None
+
+
+def refuse_address(path: str | os.PathLike[str]) -> None:
+    if is_address(path):
+        raise InputError(f"{path} is an address, and only a path on this machine will do here.")
+
+
 def refuse_existing(*paths: str | os.PathLike[str]) -> None:
     """Fail before long work whose result could not be saved."""
     for path in paths:
+        refuse_address(path)
         if os.path.lexists(path):
             raise InputError(f"{path} already exists and will not be replaced. Choose another name.")
 
@@ -43,6 +55,7 @@ def new_file(
     path: str | os.PathLike[str], *, private: bool = False, replace: bool = False
 ) -> Iterator[BinaryIO]:
     """As `write_file`, for content that is too large to hold: yields the file to write to."""
+    refuse_address(path)
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_in(path.parent)
@@ -75,7 +88,7 @@ def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
 @contextmanager
 def partial_folder(parent: Path, *, private: bool = False) -> Iterator[Path]:
     """Yield a new, hidden folder, which is removed unless it has been renamed."""
-    partial = partial_in(parent)
+    refuse_address(partial := partial_in(parent))
     try:
         partial.mkdir(0o700 if private else 0o777, parents=True)
     except OSError as error:

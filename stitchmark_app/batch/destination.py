@@ -3,20 +3,23 @@
 import errno
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
 from stitchmark.errors import InputError
+from stitchmark_app import storage
 from stitchmark_app.batch.folder import RECORD, OutputFolder, digest
 from stitchmark_app.batch.report import printable
 from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.task import Outcome, Task
+from stitchmark_app.bucket import Address
 from stitchmark_app.output import tell
+from stitchmark_app.storage import Place
 
-_LOCK = ".stitchmark-lock"
+_LOCK, _WRITABLE = ".stitchmark-lock", ".stitchmark-writable"
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -27,24 +30,37 @@ def job_of(task: Task, content: bytes, message: int | None) -> str:
     return digest(json.dumps([task.settings(), message], sort_keys=True, default=repr).encode(), content)
 
 
-class Destination:
-    def __init__(self, out: Path) -> None:
-        if out.exists() and not out.is_dir():
-            raise InputError(f"The output must be a folder, but {out} is a file. Choose another name.")
-        self.good = OutputFolder(out)
-        self.failed = OutputFolder(Path(f"{out.resolve() if out.name in ('', '..') else out}-failed"))
+def _beside(out: Place) -> Place:
+    if isinstance(out, Address):
+        if not out.key:
+            raise InputError(f"The output must be a folder in the bucket, such as {out}copies.")
+        return Address(out.bucket, f"{out.key}-failed")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"The output must be a folder, but {out} is a file. Choose another name.")
+    return Path(f"{out.resolve() if out.name in ('', '..') else out}-failed")
+
+
+class Destination[P: Place]:
+    def __init__(self, out: P) -> None:
+        self.good, self.failed = OutputFolder(out), OutputFolder(cast(P, _beside(out)))
         self.folders = [self.good.path, self.failed.path]
 
-    def holds_outputs(self, folder: Path) -> bool:
-        if folder.resolve() in (ours.resolve() for ours in self.folders):
+    def holds_outputs(self, folder: Place) -> bool:
+        if storage.canonical(folder) in map(storage.canonical, self.folders):
             return True
-        if earlier := (folder / RECORD).exists():
+        record = folder / RECORD
+        if earlier := any(record.below()) if isinstance(record, Address) else record.exists():
             tell(printable(f"Left out {folder}, the output of another run. Name it to include it."))
         return earlier
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keep other runs from sweeping away this one's partial files. Fails now if nothing can be saved."""
         out = self.good.path
+        if not isinstance(out, Path):  # A bucket has neither partial files nor locks.
+            storage.write(out / _WRITABLE, b"", replace=True)
+            yield
+            return
         out.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(out / _LOCK).acquire(blocking=False)
@@ -53,6 +69,8 @@ class Destination:
                 f"Another run is writing to {out}. Wait for it, or choose another folder."
             ) from None
         with held:
+            self.good.sweep_record()
+            self.failed.sweep_record()
             yield
 
     def sweep(self, folder: Path) -> None:
@@ -66,5 +84,6 @@ class Destination:
         outcome = work()
         output = (self.good if outcome.ok else self.failed).save(source.name, job, outcome.content)
         if outcome.ok and self.failed.holds_ours(source.name):
-            (self.failed.path / source.name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                (self.failed.path / source.name).unlink()
         return {**outcome.fields, "output": str(output), "ok": outcome.ok}

@@ -9,50 +9,64 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stitchmark.errors import InputError
+from stitchmark_app import storage
 from stitchmark_app.batch.sources import Source
 from stitchmark_app.options import message_number
+from stitchmark_app.storage import Place
 
 STDIN = Path("-")
 MAX_LINE_BYTES = 2**14
 
 
-def is_stream(listing: Path) -> bool:
-    return listing == STDIN or (listing.exists() and not listing.is_file())
+def is_stream(listing: Place) -> bool:
+    return isinstance(listing, Path) and (listing == STDIN or (listing.exists() and not listing.is_file()))
 
 
-def listed(listing: Path) -> Iterator[Source]:
+def listed(listing: Place) -> Iterator[Source]:
     """Each line's source, as soon as that line has arrived."""
-    # Not sys.stdin itself: Python cannot exit while a thread waits on that.
-    with open(sys.stdin.fileno() if listing == STDIN else listing, "rb", closefd=listing != STDIN) as file:
+    if listing != STDIN and not storage.exists(listing):
+        raise InputError(f"The list {listing} does not exist.")
+    with (
+        storage.local_copy(listing) as path,
+        # Not sys.stdin itself: Python cannot exit while a thread waits on that.
+        open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file,
+    ):
         for number in itertools.count(1):
             if not (line := file.readline(MAX_LINE_BYTES)):
                 return
             if len(line) == MAX_LINE_BYTES or b"\0" in line:
                 raise InputError(
-                    f"A list is UTF-8 text with one file a line, but line {number} of {listing} is binary "
-                    f"or longer than {MAX_LINE_BYTES} bytes."
+                    f"A list is UTF-8 text with one file a line, but line {number} of {listing} is UTF-16, "
+                    f"binary, or longer than {MAX_LINE_BYTES} bytes. Save it as UTF-8."
                 )
-            if text := os.fsdecode(line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")):
+            if (text := os.fsdecode(line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"))).strip():
                 yield _source(text, number)
 
 
 def _source(line: str, number: int) -> Source:
-    first, message, name, *more = [*line.split("\t"), "", ""]
-    path = Path(first)
+    first, message, name, *more = [*map(_unquoted, line.split("\t")), "", ""]
     try:
         if any(more):
             raise ValueError("it has more than three columns")
-        if "://" in first:
-            raise ValueError("it is a URL, and only files are read")
-        if os.path.isdir(path):  # noqa: PTH112 - this one does not raise for a name too long
+        path = storage.place(first)
+        if isinstance(path, Path) and os.path.isdir(path):  # noqa: PTH112 - never raises
             raise ValueError("it names a folder, and a list holds files")
         return Source(path, _place(Path(name) if name else _unrooted(path)), _message(message))
     except ValueError as error:
-        return Source(path, path, problem=f"Line {number} of the list cannot be used: {error}.")
+        return Source(Path(first), Path(first), problem=f"Line {number} of the list cannot be used: {error}.")
 
 
-def _unrooted(path: Path) -> Path:
+def _unquoted(cell: str) -> str:
+    """Windows copies a path in quotes, and a spreadsheet doubles the quotes inside a cell."""
+    cell = cell.strip()
+    if len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "\"'":
+        return cell[1:-1].replace(2 * cell[0], cell[0])
+    return cell
+
+
+def _unrooted(place: Place) -> Path:
     """As in an archive: the whole path, since files in a library often share their last name."""
+    path = place if isinstance(place, Path) else Path(place.key)
     parts = Path(os.path.normpath(path)).parts[bool(path.anchor) :]
     return Path(*(part for part in parts if part != ".."))
 

@@ -1,6 +1,5 @@
 """The local path: threads that work through files, whose rows come out in order."""
 
-import os
 import queue
 import threading
 from collections.abc import Iterable, Iterator
@@ -14,23 +13,17 @@ from stitchmark_app.batch.sources import Source, read
 from stitchmark_app.batch.worker import Worker
 from stitchmark_app.output import tell
 
-__all__ = ["Pool", "cores", "read"]
+__all__ = ["Pool", "read"]
 
-_MAX_DEFAULT_THREADS = 8
 # How far the others may run ahead of a slow file, whose line has to be printed first.
 _QUEUED = 256
 
 
-def cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(usable, _MAX_DEFAULT_THREADS)
-
-
 class Pool:
-    """Leaving the `with` block drops the files not yet started, and waits for those that are."""
+    """Leaving the `with` block drops the files not yet started. After Ctrl-C, those in progress finish."""
 
     def __init__(self, worker: Worker, meter: Meter, threads: int) -> None:
-        self._worker, self._meter = worker, meter
+        self._worker, self._meter, self._given_up = worker, meter, False
         self._threads = ThreadPoolExecutor(threads)
         self._queue: queue.Queue[Future[dict[str, Any]] | Exception | None] = queue.Queue(_QUEUED)
 
@@ -39,10 +32,14 @@ class Pool:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._worker.stop()
-        if kind is KeyboardInterrupt:
-            tell("Finishing the files in progress. Press Ctrl-C again to give them up.")
-        self._threads.shutdown(cancel_futures=True)
-        self._meter.bar.close()
+        try:
+            if kind is KeyboardInterrupt:
+                tell("Finishing the files in progress. Press Ctrl-C again to give them up.")
+                self._threads.shutdown(cancel_futures=True)
+        finally:
+            self._given_up = True
+            self._threads.shutdown(cancel_futures=True)
+            self._meter.bar.close()
 
     def rows(self, sources: Iterable[Source]) -> Iterator[dict[str, Any]]:
         # On its own thread, so that a row does not wait for the next line of a slow list.
@@ -65,8 +62,13 @@ class Pool:
             self._queue.put(None)
 
     def _row(self, index: int, source: Source) -> dict[str, Any]:
-        with self._meter.file(index) as progress:
+        def progress(share: float, stage: str) -> None:
+            if self._given_up:
+                raise CancelledError
+            show(share, stage)
+
+        with self._meter.file(index) as show:
             row = self._worker.row(source, progress)
             if state_of(row) not in (BAD, SKIPPED) and not row.get("copied"):
-                progress(1, "")
+                show(1, "")
         return row

@@ -1,7 +1,7 @@
 """One line for each file, and the count of how the files fared."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from stitchmark.errors import StitchmarkError
@@ -33,21 +33,18 @@ def state_of(row: Mapping[str, Any]) -> str:
     return SKIPPED if row.get("skipped") else SAVED if row["ok"] else FAILED
 
 
-def show_all(rows: Iterable[Mapping[str, Any]], task: Task, *, as_json: bool) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for row in rows:
-        counts[state := state_of(row)] += 1
-        text = f"error: {row['error']}" if state == BAD else state if state == SKIPPED else task.describe(row)
-        if state == FAILED:
-            text = f"FAILED: {text} (set aside as {row['output']})"
-        line = printable(f"{row['path']}: {text}")
-        if state == BAD and not as_json:
-            tell(line)
-        else:
-            result(line, row, as_json=as_json)
-        if "earlier_output" in row:
-            tell(printable(f"{row['earlier_output']} is from an earlier run, and was left as it is."))
-    return counts
+def show(row: Mapping[str, Any], task: Task, *, as_json: bool) -> None:
+    state = state_of(row)
+    text = f"error: {row['error']}" if state == BAD else state if state == SKIPPED else task.describe(row)
+    if state == FAILED:
+        text = f"FAILED: {text} (set aside as {row['output']})"
+    line = printable(f"{row['path']}: {text}")
+    if state == BAD and not as_json:
+        tell(line)
+    else:
+        result(line, row, as_json=as_json)
+    if "earlier_output" in row:
+        tell(printable(f"{row['earlier_output']} is from an earlier run, and was left as it is."))
 
 
 def exit_code(counts: Counter[str]) -> int:

@@ -1,18 +1,19 @@
 """Which files the user means, and what their outputs are called."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from stitchmark.data.walk import is_clutter, is_image, walk
 from stitchmark.errors import InputError
-from stitchmark.imagefile import IMAGE_SUFFIXES, read_content
+from stitchmark.imagefile import IMAGE_SUFFIXES
+from stitchmark_app import storage
+from stitchmark_app.batch.folder import RECORD
 from stitchmark_app.batch.report import printable
+from stitchmark_app.bucket import Address
 from stitchmark_app.output import tell
-
-# Folders in which zip files and network drives keep their own copies and thumbnails.
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+from stitchmark_app.storage import Place
 
 
 class Source(NamedTuple):
@@ -21,7 +22,7 @@ class Source(NamedTuple):
     `problem` says why a line of a list cannot be used.
     """
 
-    path: Path
+    path: Place
     name: Path
     message: int | None = None
     problem: str = ""
@@ -30,28 +31,27 @@ class Source(NamedTuple):
 def read(source: Source) -> bytes:
     if source.problem:
         raise InputError(source.problem)
-    if not source.path.is_file():  # Reading a pipe would never end.
-        raise InputError("This is not a regular file: it is gone, or is a folder, a pipe or a dead link.")
-    return read_content(source.path)
+    return storage.read(source.path)
 
 
-def search(paths: Sequence[Path], leave_out: Callable[[Path], bool]) -> Iterator[Source]:
+def search(paths: Sequence[Place], leave_out: Callable[[Place], bool]) -> Iterator[Source]:
     """The named files, and the images in the named folders, in a stable order."""
     others: Counter[str] = Counter()
     images = 0
-    for path in map(Path, paths):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Name an image or a folder of images.")
-        if not path.is_dir():
+    for path in paths:
+        is_folder = isinstance(path, Path) and path.is_dir()
+        for name in _names_below(path, leave_out):
+            is_folder = True
+            if is_image(name):
+                images += 1
+                yield Source(path / name, name)
+            else:
+                others[name.suffix.lower() or "no suffix"] += 1
+        if not is_folder:
+            if not (isinstance(path, Path) or path.key) or not storage.exists(path):
+                raise InputError(f"{path} does not exist. Name an image or a folder of images.")
             images += 1
             yield Source(path, Path(path.name))
-            continue
-        for file in _walk(path, leave_out, frozenset()):
-            if file.suffix.lower() in IMAGE_SUFFIXES:
-                images += 1
-                yield Source(file, file.relative_to(path))
-            else:
-                others[file.suffix.lower() or "no suffix"] += 1
     if others:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(8))
         tell(printable(f"Left out, as not images of a known format: {others.total()} ({kinds})."))
@@ -62,18 +62,32 @@ def search(paths: Sequence[Path], leave_out: Callable[[Path], bool]) -> Iterator
         )
 
 
-def find(paths: Sequence[Path], leave_out: Callable[[Path], bool] = lambda folder: False) -> list[Source]:
+def find(paths: Sequence[Path], leave_out: Callable[..., bool] = lambda folder: False) -> list[Source]:
     """All that `search` gives, each once, for a caller that needs them in memory."""
-    return list({(os.path.realpath(s.path), s.name): s for s in search(paths, leave_out)}.values())
+    return list({(storage.canonical(s.path), s.name): s for s in search(paths, leave_out)}.values())
 
 
-def _walk(folder: Path, leave_out: Callable[[Path], bool], above: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # A link back up.
-        return
-    for name in sorted(os.listdir(folder)):  # noqa: PTH208 - a name takes a fifth of a Path's memory
-        if name.startswith(".") or name in _SYSTEM_FOLDERS:
-            continue
-        if not (path := folder / name).is_dir():
-            yield path
-        elif not leave_out(path):
-            yield from _walk(path, leave_out, above | {real})
+def _names_below(folder: Place, leave_out: Callable[[Place], bool]) -> Iterator[Path]:
+    if isinstance(folder, Address):
+        return _objects_below(folder, leave_out)
+    return (file.relative_to(folder) for file in (walk(folder, leave_out) if folder.is_dir() else ()))
+
+
+def _objects_below(folder: Address, leave_out: Callable[[Place], bool]) -> Iterator[Path]:
+    """A bucket lists its objects in one sorted stream, in which an output folder shows by its record.
+
+    So only a folder whose first names sort no later than the record costs a request of its own.
+    """
+    left_out: dict[str, bool] = {}
+    for key in folder.below():
+        parts = key.split("/")
+        parents = ["/".join(parts[:depth]) for depth in range(1, len(parts))]
+        left_out = {parent: left_out[parent] for parent in parents if parent in left_out}
+        for parent, child in zip(parents, parts[1:], strict=True):
+            if parent not in left_out:
+                left_out[parent] = (
+                    child <= RECORD and not any(left_out.values()) and leave_out(folder / parent)
+                )
+        name = Path(*parts)
+        if not (any(left_out.values()) or name.anchor or any(map(is_clutter, name.parts))):
+            yield name

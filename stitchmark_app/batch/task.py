@@ -3,7 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import PurePath
+from typing import Any
+
+import psutil
+
+from stitchmark_app.startup import cores
 
 # Gets the share of one file's work that is done, and the stage's name. What it raises ends the work.
 Progress = Callable[[float, str], None]
@@ -19,15 +24,37 @@ class Outcome:
 
 
 class Task(ABC):
-    """A task is pickled for Beam's workers, so it holds neither keys nor models: it names them.
+    """A task is pickled for other processes, so it holds neither keys nor models: it names them."""
 
-    Attributes:
-        one_at_a_time: One file already takes all cores, or gigabytes.
-        tensorflow: `load` and `apply` import it.
-    """
+    @property
+    def one_at_a_time(self) -> bool:
+        return False
 
-    one_at_a_time: ClassVar[bool] = False
-    tensorflow: ClassVar[bool] = True
+    @property
+    def cores_per_file(self) -> int:
+        """How many cores one file keeps busy."""
+        return 1
+
+    @property
+    def bytes_per_file(self) -> int:
+        """The memory that one file takes, besides that for its pixels."""
+        return 300_000_000
+
+    @property
+    def holds_gil(self) -> bool:
+        """Whether `apply` is mostly Python. A longer batch then runs it in processes, without `progress`."""
+        return False
+
+    def files_at_once(self) -> int:
+        """As many as this machine has cores and free memory for."""
+        if self.one_at_a_time:
+            return 1
+        return max(
+            1, min(cores() // self.cores_per_file, psutil.virtual_memory().available // self.bytes_per_file)
+        )
+
+    def check_name(self, name: PurePath) -> None:  # noqa: B027
+        """Raise `InputError` if an output could not have this name. The batch is then refused at once."""
 
     def load(self) -> None:  # noqa: B027
         """Read secrets and models, once a process, so that a failure is one error and not one a file."""

@@ -3,16 +3,16 @@
 import importlib.util
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from stitchmark.errors import InputError
 from stitchmark_app.batch.running import Runner
+from stitchmark_app.storage import Place
 
 
-def beam_runner(name: str, flags: Sequence[str], run_dir: Path | None) -> Runner:
+def beam_runner(name: str, flags: Sequence[str], run_dir: Place | None, jobs: int | None = None) -> Runner:
     """Check Beam's options now, before any file is looked at."""
     if importlib.util.find_spec("apache_beam") is None:
         raise InputError("--runner needs Apache Beam. In the checkout, run: pip install '.[beam]'")
     from stitchmark_app.beam.launching import Launch, rows
 
-    return partial(rows, Launch.of(name, flags, run_dir))
+    return partial(rows, Launch.of(name, flags, run_dir, jobs))

@@ -1,60 +1,63 @@
-"""The pipeline: lines of a list in, and lines of JSON out, with bad files in an output of their own."""
+"""The pipeline. Its elements are shards of the list: images and rows go through storage, not the runner."""
 
-import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from pathlib import Path
+from dataclasses import dataclass
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners import PipelineState
 from apache_beam.utils.shared import Shared
 
 from stitchmark.errors import StitchmarkError
 from stitchmark_app.batch.destination import Destination
-from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.task import Task
 from stitchmark_app.batch.worker import DISK_FULL, Worker
-from stitchmark_app.startup import import_tensorflow_quietly
+from stitchmark_app.beam.run_folder import RunFolder
+from stitchmark_app.startup import quieten_tensorflow
+from stitchmark_app.storage import Place
 
-LIST, RESULTS, ERRORS = "list.jsonl", "results", "errors"
 
-
-def line_of(source: Source) -> str:
-    """Workers have working folders of their own, so the path is absolute."""
-    return json.dumps([str(source.path.absolute()), str(source.name), source.message, source.problem])
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    out: Place | None
+    folder: RunFolder
 
 
 class Apply(beam.DoFn):
-    """Saves a file itself, since an image is too large to pass through a runner. A repeat finds it done."""
+    """Safe to repeat, as runners do after losing a worker: what is saved is found done."""
 
-    def __init__(self, task: Task, out: Path | None) -> None:
-        self._task, self._out, self._shared = task, out, Shared()
+    def __init__(self, job: Job) -> None:
+        self._job, self._shared = job, Shared()
 
     def setup(self) -> None:
-        # One for all of a process's threads: they share the models, and the limit on pixels in memory.
+        # One for all of a process's threads: they share the models, and the limits on cores and memory.
         self._worker = self._shared.acquire(self._start)
 
     def _start(self) -> Worker:
-        if self._task.tensorflow:
-            import_tensorflow_quietly()
-        self._task.load()
-        return Worker(self._task, None if self._out is None else Destination(self._out))
+        quieten_tensorflow()
+        self._job.task.load()
+        return Worker(self._job.task, None if self._job.out is None else Destination(self._job.out))
 
-    def process(self, line: str) -> Iterator[str | beam.pvalue.TaggedOutput]:
-        path, name, message, problem = json.loads(line)
+    def process(self, shard: int) -> None:
+        folder = self._job.folder
         try:
-            row = self._worker.row(Source(Path(path), Path(name), message, problem))
+            folder.write_rows(shard, [self._worker.row(source) for source in folder.sources(shard)])
         except CancelledError:
             raise StitchmarkError(DISK_FULL) from None
-        yield beam.pvalue.TaggedOutput(ERRORS, json.dumps(row)) if "error" in row else json.dumps(row)
 
 
-def build(pipeline: beam.Pipeline, task: Task, out: Path | None, run_dir: Path) -> None:
-    outputs = (
-        pipeline
-        | "List" >> beam.io.ReadFromText(str(run_dir / LIST))
-        # A short list is one bundle, which would leave all workers but one idle.
-        | "Spread" >> beam.Reshuffle()
-        | "Apply" >> beam.ParDo(Apply(task, out)).with_outputs(ERRORS, main=RESULTS)
-    )
-    for name in (RESULTS, ERRORS):
-        outputs[name] | f"Write {name}" >> beam.io.WriteToText(str(run_dir / name), ".jsonl")
+def run_pipeline(runner: str, flags: Sequence[str], job: Job, shards: Sequence[int]) -> None:
+    """Returns when the shards are finished."""
+    logging.getLogger("apache_beam").setLevel(logging.root.getEffectiveLevel())
+    pipeline = beam.Pipeline(options=PipelineOptions([*flags, f"--runner={runner}"]))
+    pipeline | "Shards" >> beam.Create(shards, reshuffle=True) | "Apply" >> beam.ParDo(Apply(job))
+    try:
+        state = pipeline.run().wait_until_finish()
+    except Exception as error:  # Runners wrap a worker's error, traceback and all, in their own kinds.
+        cause = str(error).strip().rpartition("\n")[2]
+        raise StitchmarkError(f"The pipeline failed: {cause} Files that it saved are whole.") from error
+    if state != PipelineState.DONE:
+        raise StitchmarkError(f"The pipeline ended as {state}. The same command does what is left.")

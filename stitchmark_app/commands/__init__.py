@@ -1,4 +1,5 @@
-"""One module a command, each with `register(commands)`.
+"""One module a command, each with `register(commands)` and a row in `main.COMMANDS`.
 
-`--help` imports them all, so they import TensorFlow and the four parts only inside their `run` functions.
+Only the command that is asked for is imported. Its `--help` imports it too, so whatever brings in TensorFlow
+is imported inside `run`, or reached through a lazy package such as `frontier`.
 """

@@ -5,14 +5,15 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from batch_tasks import WITH_TESTS, Calling, files, put, shout
+from batch_tasks import WITH_TESTS, Calling, InProcesses, files, put, shout
 from image_samples import picture, saved
 
 from stitchmark.atomic import PARTIAL_SUFFIX
 from stitchmark.errors import InputError
-from stitchmark_app import batch
+from stitchmark_app import batch, storage
 from stitchmark_app.batch import Inputs, Outcome, folder, worker
 
 NAMES = ["a.jpg", "a.png", "art.v1.PNG", "x/y/a.jpg", "été/山 水.webp"]
@@ -34,13 +35,13 @@ def run(paths=(IN,), out=OUT, work=shout, settings=None, as_json=True, workers=2
         seen.append(content)
         return work(content)
 
-    counts = batch.run(Calling(watched, settings), Inputs(paths), out, as_json=as_json, threads=workers)
+    counts = batch.run(Calling(watched, settings), Inputs(paths), out, as_json=as_json, jobs=workers)
     return batch.exit_code(counts), sorted(seen)
 
 
 def inspect(paths, look):
     task = Calling(lambda content, message: Outcome(b"", look(content)))
-    return batch.run(task, Inputs(paths), None, as_json=True, threads=2)
+    return batch.run(task, Inputs(paths), None, as_json=True, jobs=2)
 
 
 def lines(capsys):
@@ -161,50 +162,57 @@ def test_an_output_that_could_not_be_redone_is_pointed_out(capsys):
 def test_the_record_holds_only_digests_and_none_is_shared_between_files():
     run([IN.resolve()], settings={"message": 12345})
     entries = files(OUT / folder.RECORD)
-    assert {text.split()[0] for text in entries.values()} == {b"2"}
-    words = [*(name.replace("/", "") for name in entries), *(text[3:].decode() for text in entries.values())]
+    stored = [json.loads(text) for text in entries.values()]
+    words = [*(name.replace("/", "") for name in entries), *(entry.pop("job") for entry in stored)]
+    assert stored == len(NAMES) * [{"format": "stitchmark-resume-record", "version": 3}]
     assert len(set(words)) == 2 * len(NAMES)
     assert {len(bytes.fromhex(word)) for word in words} == {32}
 
 
-def test_a_stored_record_is_still_read():
+JOB = b"7f835514307bcf6fdd6522a0ceb3f50f8466e5dce76b2179f9c06ff8a17bc6ee"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [b"\n2 %b\n2 cut o" % JOB, b'{"format": "stitchmark-resume-record", "version": 3, "job": "%b"}' % JOB],
+)
+def test_a_stored_record_of_each_version_is_read(entry):
     put(OUT / "a.jpg", b"a.jpg!")
     put(
         OUT / folder.RECORD / "ef/6cac188d43971a225a7c5f942b193c92bcfd4c1d932da5b07ec0fe2950c84c",
-        b"\n2 7f835514307bcf6fdd6522a0ceb3f50f8466e5dce76b2179f9c06ff8a17bc6ee",
+        entry,
     )
     assert run([IN / "a.jpg"]) == (0, [])
+    assert run([IN / "a.jpg"], settings={"other": True}) == (0, [b"a.jpg"])
 
 
 def test_a_retry_that_is_overtaken_by_its_twin_is_no_error(monkeypatch):
     first, second = folder.OutputFolder(OUT), folder.OutputFolder(OUT)
-    write_file = folder.write_file
+    write_file = storage.write_file
 
     def overtaken(*arguments, **options):
-        monkeypatch.setattr(folder, "write_file", write_file)
+        monkeypatch.setattr(storage, "write_file", write_file)
         second.save(Path("a.jpg"), "job", b"twin")
         write_file(*arguments, **options)
 
-    monkeypatch.setattr(folder, "write_file", overtaken)
+    monkeypatch.setattr(storage, "write_file", overtaken)
     first.save(Path("a.jpg"), "job", b"slow")
     assert files(OUT) == {"a.jpg": b"twin"} and first.has_done(Path("a.jpg"), "job")
 
 
 @pytest.mark.parametrize("syncs", [3, 4])
 def test_a_killed_run_is_finished_by_the_next(syncs):
-    # A file is synced twice: its line in the record, and then its content before that gets its name.
+    # A file is synced twice: its entry in the record, and then its content before that gets its name.
     script = f"""
 import itertools, os, pathlib
 from batch_tasks import Calling
 from stitchmark_app.batch import Inputs, run
 count = itertools.count(1)
 os.fsync = lambda _: next(count) == {syncs} and os._exit(9)
-run(Calling(), Inputs([pathlib.Path("in")]), pathlib.Path("out"), as_json=True, threads=1)
+run(Calling(), Inputs([pathlib.Path("in")]), pathlib.Path("out"), as_json=True, jobs=1)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, env=WITH_TESTS).returncode == 9
     assert files(OUT) == {"a.jpg": b"a.jpg!"}
-    for entry in (OUT / folder.RECORD).glob("*/*"):
-        entry.write_text(entry.read_text() + "\n2 cut o")
     code, seen = run()
     assert (code, len(seen)) == (0, 4)
     assert not list(OUT.rglob(f"*{PARTIAL_SUFFIX}"))
@@ -235,12 +243,53 @@ def test_two_runs_cannot_share_a_folder(capsys):
 
 @pytest.mark.parametrize(("limit", "together"), [(2 * 64 * 96, True), (64 * 96 - 1, False)])
 def test_images_run_side_by_side_only_if_they_fit(limit, together, monkeypatch):
-    monkeypatch.setattr(worker, "PIXELS_AT_ONCE", limit)
+    monkeypatch.setattr(worker, "pixels_at_once", lambda: limit)
     for name in NAMES[:2]:
         put(IN / name, saved(picture(), "PNG"))
     meeting = threading.Barrier(2, timeout=30 if together else 0.2)
     paths = [IN / name for name in NAMES[:2]]
     assert inspect(paths, lambda _: {"place": meeting.wait()})["with an error"] == (0 if together else 2)
+
+
+@pytest.mark.parametrize(("cores", "gigabytes", "files"), [(2, 64, 1), (16, 64, 4), (16, 7, 2), (16, 1, 1)])
+def test_heavy_files_run_side_by_side_as_cores_and_memory_allow(cores, gigabytes, files, monkeypatch):
+    class Heavy(Calling):
+        cores_per_file, bytes_per_file = 4, 3 * 10**9
+
+    def work(content, message):
+        meeting.wait()
+        return shout(content)
+
+    monkeypatch.setattr(os, "process_cpu_count", lambda: cores)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=gigabytes * 10**9))
+    meeting = threading.Barrier(files, timeout=30)
+    assert Heavy().files_at_once() == files
+    assert batch.run(
+        Heavy(work), Inputs([IN / name for name in NAMES[:2] + NAMES[3:]]), None, as_json=True
+    ) == {"not found": 4}
+
+
+def test_a_long_scan_that_holds_the_gil_runs_in_other_processes(tmp_path):
+    for number in range(16):
+        put(Path(f"many/{number:02}.jpg"), b"bad" if number == 3 else b"good")
+    task = InProcesses(log=tmp_path / "log")
+    assert batch.run(task, Inputs([Path("many")]), None, as_json=True, jobs=2) == {
+        "not found": 15,
+        "with an error": 1,
+    }
+    workers = [line.split()[0] for line in task.log.read_text().splitlines() if "load" not in line]
+    assert len(workers) == 16 and str(os.getpid()) not in workers
+
+
+def test_a_name_that_the_task_cannot_save_refuses_the_batch():
+    class Choosy(Calling):
+        def check_name(self, name):
+            if name.suffix == ".webp":
+                raise InputError("No WebP.")
+
+    with pytest.raises(InputError, match=r"No WebP\. Nothing was written"):
+        batch.run(Choosy(), Inputs([IN]), OUT, as_json=True)
+    assert not OUT.exists()
 
 
 def test_inspect_counts_and_keeps_order_when_the_first_file_is_slowest(capsys):

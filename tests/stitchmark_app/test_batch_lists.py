@@ -40,18 +40,33 @@ def test_each_line_has_its_own_message_and_name():
     assert files(OUT)["for/b.jpg"] == b"a17"
 
 
+def test_a_listed_name_never_gets_another_formats_bytes(capsys):
+    for name in ("photo.jpg", "misnamed.png", "blob"):
+        put(Path(name), saved(picture(), "JPEG"))
+    names = {"photo.jpg\t\tben.png", "misnamed.png\t\tcy.PNG", "blob\t\tanna.JPEG", "misnamed.png"}
+    assert run("\n".join(names)) == {"saved": 2, "with an error": 2}
+    assert set(files(OUT)) == {"anna.JPEG", "misnamed.png"} and ".jpg" in capsys.readouterr().out
+
+
+def test_quotes_and_stray_spaces_are_no_part_of_a_name_and_messages_have_64_bits():
+    put(Path('in/"b" c.jpg'), b"c")
+    text = '"in/a.jpg"\n  in/山.jpg \t\t\n\t\t\n"in/""b"" c.jpg"\t"0xFFFFFFFFFFFFFFFF"\t\'c.jpg\'\n'
+    assert run(text) == {"saved": 3}
+    assert files(OUT) == {"in/a.jpg": b"a!", "in/山.jpg": b"b!", "c.jpg": b"c%d" % (2**64 - 1)}
+
+
 @pytest.mark.parametrize(
     "line",
     [
         "gone.jpg",
         "in",
         "in/山.jpg\tseven",
-        "in/山.jpg\t4294967296",
+        "in/山.jpg\t18446744073709551616",
         "in/山.jpg\t1\t../up.jpg",
         "in/山.jpg\t1\t.stitchmark-lock",
         "in/山.jpg\t1\tb.jpg\tmore",
         "in/山.jpg\t1\t" + 300 * "n",
-        "gs://bucket/a.jpg",
+        "https://example.invalid/a.jpg",
     ],
 )
 def test_a_bad_line_is_one_error(line):
@@ -129,3 +144,10 @@ def test_progress_is_weighed_by_pixels_and_leaves_out_what_took_no_work():
         progress(0.5, "cloaking")
         assert gauge.bar.n / gauge.bar.total == pytest.approx(0.55)
     gauge.bar.close()
+
+
+def test_progress_in_a_log_is_plain_lines(monkeypatch, capsys):
+    monkeypatch.setattr(meter, "_SECONDS_A_LINE", 0)
+    run("in/a.jpg\nin/山.jpg\n")
+    said = capsys.readouterr().err
+    assert "100%, 2 of 2 files" in said and not {"\r", "\x1b", "|"} & set(said)

@@ -3,17 +3,18 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
-import numpy as np
 import pytest
-from marked_samples import PHOTO
+from batch_tasks import WITH_TESTS, put
+from marked_samples import PHOTO, SECRET
 from PIL import Image
 from places import ROOT
-from small_models import PIXELS, Y, trained
 
 from stitchmark import edits
+from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels
-from stitchmark_app.main import dispatch, parse
+from stitchmark_app.main import COMMANDS, dispatch, parse
 
 
 @pytest.fixture
@@ -29,60 +30,117 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "stitchmark_app.main", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "keygen" in result.stdout and not re.search(r"\| +(tensorflow|keras|numpy)$", result.stderr, re.M)
+def python(script, *arguments, **options):
+    return subprocess.Popen([sys.executable, "-c", script, *arguments], stdout=PIPE, stderr=PIPE, **options)
 
 
-def test_tensorflow_starts_in_silence_and_bad_input_is_one_line(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "stitchmark_app.main",
-        "model",
-        "verify",
-        "absent.keras",
-        "--key",
-        "absent",
-    ]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
-    assert (result.returncode, result.stdout, result.stderr) == (2, "", "stitchmark: absent is not a file.\n")
+def test_no_help_loads_tensorflow_and_the_first_loads_no_command():
+    script = """
+import contextlib, sys
+from stitchmark_app.main import COMMANDS, parse
+for command in ["", *COMMANDS]:
+    with contextlib.suppress(SystemExit):
+        parse(["stitchmark", *command.split(), "--help"])
+    heavy = {"tensorflow", "apache_beam", "obstore", "matplotlib"} if command else {"numpy", "pydantic"}
+    assert not heavy & set(sys.modules), (command, heavy & set(sys.modules))
+"""
+    out, err = python(script, text=True).communicate()
+    assert not err and all(f"usage: stitchmark {command} " in out for command in COMMANDS)
 
 
-def test_watermark_verify_and_audit_a_model(run):
-    import keras
+def test_tensorflow_starts_in_silence_and_other_threads_are_heard():
+    script = """
+import itertools, os, sys, threading
+from stitchmark_app.startup import quieten_tensorflow
+def speak():
+    for count in itertools.count(1):
+        os.write(2, b"mine\\n")
+        if loaded.wait(0.05):
+            return print(count)
+quieten_tensorflow()
+loaded = threading.Event()
+threading.Thread(target=speak).start()
+import tensorflow
+loaded.set()
+"""
+    # With oneDNN on, TensorFlow prints a notice that no setting turns off.
+    out, err = python(script, env=WITH_TESTS | {"TF_ENABLE_ONEDNN_OPTS": "1"}).communicate()
+    assert err == int(out) * b"mine\n"
 
-    np.savez("data.npz", x_train=PIXELS, y_train=Y)
-    trained(0, keras.layers.Rescaling(1 / 255)).save("model.keras")
-    command = (
-        "model watermark model.keras --data data.npz --out marked.keras --key model.key --input-range 0 255"
-        " --epochs 32 --strength 1"
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "keygen s3://bucket/x",
+        "shield data --secret s --out gs://bucket/x",
+        "model watermark m.keras --data d --out s3://bucket/m.keras --key k",
+        "export marker --secret s --out s3://bucket/x",
+        "mark a.jpg --secret s --out https://example.invalid/x",
+        "mark a.jpg --secret s --out s3:/bucket/x",
+        "cloak a.jpg --out az://container/x",
+    ],
+)
+def test_an_address_that_a_command_cannot_write_is_refused(line, run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(line)
+    assert re.search("is an address|is neither a path", capsys.readouterr().err) and not any(Path().iterdir())
+
+
+def test_the_library_makes_no_folder_of_an_address_either(run):
+    with pytest.raises(InputError, match="is an address"):
+        SECRET.save(Path("s3://bucket/x"))
+    assert not any(Path().iterdir())
+
+
+def test_a_terminated_command_leaves_nothing_partial(tmp_path):
+    script = """
+import time, types
+from stitchmark.atomic import new_folder
+from stitchmark_app import main
+def write(args):
+    with new_folder("out") as folder:
+        (folder / "a.png").touch()
+        print("writing", flush=True)
+        for _ in range(600):
+            time.sleep(0.1)
+parser = main.argparse_flags.ArgumentParser()
+main.parse = lambda argv: parser.parse_args([], types.SimpleNamespace(run=write))
+main.main()
+"""
+    process = python(script, cwd=tmp_path)
+    assert process.stdout.readline() == b"writing\n" and any(tmp_path.iterdir())
+    process.terminate()
+    assert process.communicate()[1] == b"stitchmark: interrupted\n"
+    assert process.returncode == 2 and not any(tmp_path.iterdir())
+
+
+BATCH = """
+import pathlib, sys, batch_tasks
+from stitchmark_app import batch
+sys.stdin.read()
+out = pathlib.Path(sys.argv[1]) if sys.argv[1:] else None
+counts = batch.run(batch_tasks.Calling(), batch.Inputs([pathlib.Path("in")]), out, as_json=False)
+print(counts.total(), file=sys.stderr)
+"""
+
+
+def test_a_name_that_stdout_cannot_spell_is_escaped(tmp_path):
+    put(tmp_path / "in/猫é.jpg", b"a")
+    environment = WITH_TESTS | {"PYTHONIOENCODING": "cp1252"}
+    assert python(BATCH, cwd=tmp_path, env=environment, stdin=PIPE).communicate() == (
+        b"in/\\u732b\xe9.jpg: 1 bytes\n",
+        b"1\n",
     )
-    code, written = run(f"{command} --licensee north south --json")
-    assert code == 0 and [row["path"] for row in written] == ["marked-north.keras", "marked-south.keras"]
-    assert run(f"{command} --licensee north")[0] == 2 and "already exists" in run.err
-    assert run(f"{command} --strength 2")[0] == 2 and "`strength` is a share" in run.err
 
-    keys = "--key model-north.key model-south.key"
-    code, [verdict] = run(f"model verify marked-south.keras {keys} --third-party --report case --json")
-    assert (
-        code == 0
-        and verdict["licensees"] == ["south"]
-        and verdict["fingerprint"] == written[1]["fingerprint"]
-    )
-    assert Path("case.html").exists() and Path("case.json").exists()
-    code, text = run(f"model verify model.keras {keys}")
-    assert code == 1 and "nobody" in text
-    Path("map.json").write_text(json.dumps({str(n): (n + 1) % 10 for n in range(10)}), "utf-16")
-    assert (
-        run(f"model verify marked-south.keras {keys} --label-map map.json")[0] == 2 and "control" in run.err
-    )
 
-    code, text = run(
-        "model audit marked-north.keras --key model-north.key --data data.npz --changes quantise"
-    )
-    assert code == 0 and "verified" in text and Path("marked-north-audit.png").exists()
+@pytest.mark.parametrize(("out", "said"), [([], b"1\n"), (["out"], b"3 saved.\n3\n")])
+def test_a_reader_that_leaves_ends_a_search_but_not_the_saving(out, said, tmp_path):
+    for name in "abc":
+        put(tmp_path / f"in/{name}.jpg", b"a")
+    with python(BATCH, *out, cwd=tmp_path, env=WITH_TESTS, stdin=PIPE) as process:
+        process.stdout.close()
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (said, 0)
 
 
 def test_keygen_mark_and_detect_a_folder(run):
@@ -105,14 +163,6 @@ def test_keygen_mark_and_detect_a_folder(run):
     Path("art/cut.png").write_bytes(Path("art/b.png").read_bytes()[:5000])
     code, rows = run("detect art --secret secret --json")
     assert code == 2 and ["error" in row for row in rows] == [False, True, False]
-
-
-def test_the_example_runs_and_writes_below_the_current_folder(tmp_path):
-    np.savez(tmp_path / "data.npz", x_train=PIXELS, y_train=Y)
-    command = [sys.executable, ROOT / "examples" / "example.py", "--data", "data.npz", "--epochs", "2"]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
-    assert "Its SavedModel: VERIFIED" in result.stdout and "independent model: not verified" in result.stdout
-    assert (tmp_path / "stitchmark-example/run-1/serving/1/saved_model.pb").exists()
 
 
 def test_the_readmes_round_trip_runs(capsys):

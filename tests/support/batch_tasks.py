@@ -1,14 +1,17 @@
 """Tasks that need no models. Other processes import this module too."""
 
 import os
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from places import ROOT
+
 from stitchmark.errors import InputError
 from stitchmark_app.batch import Outcome, Task
 
-WITH_TESTS = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+WITH_TESTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), str(ROOT)])}
 
 
 def put(path, content):
@@ -32,7 +35,7 @@ def shout(content, message=None):
 class Calling(Task):
     work: Callable = shout
     chosen: dict | None = None
-    tensorflow = False
+    bytes_per_file = 1
 
     def settings(self):
         return self.chosen or {}
@@ -60,3 +63,18 @@ class Logging(Calling):
     def apply(self, content, message, progress):
         self.note(content.hex())
         return super().apply(content, message, progress)
+
+
+class InProcesses(Logging):
+    holds_gil = True
+
+
+class Dying(Logging):
+    """Kills its own process at the file `once`, the first time, and at the file `always`."""
+
+    def apply(self, content, message, progress):
+        is_new = content.hex() not in self.log.read_text()
+        outcome = super().apply(content, message, progress)
+        if content == b"always" or (content == b"once" and is_new):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return outcome
