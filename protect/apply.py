@@ -16,6 +16,7 @@ from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels, read_tags
 from stitchmark.imagefile.file import SavedFile
 from stitchmark.imagefile.removed import Removed
+from stitchmark.metrics import psnr
 from stitchmark.pixels import Image, as_array
 from stitchmark.publication import Publication
 from stitchmark.secret import Secret, require_secret
@@ -23,6 +24,9 @@ from stitchmark.secret import Secret, require_secret
 if TYPE_CHECKING:
     from cloak import Evidence, Style
     from detect import Finding
+
+# A format that must be compressed again to take a tag is held to this.
+_UNSEEN_DECIBELS = 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +136,9 @@ def apply_file(
     elif marking:
         saved = SavedFile(ganmark.mark_file(content, secret, message, False, opt_out=opt_out).content, ())
     else:
-        saved = publication.finish(publication.encode(original))
+        saved = publication.finish(
+            publication.encode(original, lambda pixels: psnr(original, pixels) > _UNSEEN_DECIBELS)
+        )
 
     finding = detect.find_mark(read_pixels(saved.content), secret) if marking else None
     readable = finding is None or (finding.found and finding.message == message)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stitchmark import credentials
 from stitchmark.errors import InputError, StitchmarkError
-from stitchmark.imagefile import ImageFile, read_pixels, read_tags
+from stitchmark.imagefile import ImageFile, isobmff, read_pixels, read_tags
 from stitchmark.imagefile.cleaning import Cleaning, private_kind
 from stitchmark.imagefile.file import SavedFile
 from stitchmark.imagefile.removed import Removed, in_order
@@ -120,24 +120,32 @@ class Publication:
         Returns:
             The file's bytes, and what was removed from it.
         """
-        content = draft.content
+        saved = SavedFile(draft.content, draft.removed)
         if instance_id:
-            content = self._save(draft.wanted, draft.quality_boost, instance_id).content
-            if not np.array_equal(read_pixels(content), draft.pixels):
-                raise StitchmarkError(
-                    f"The {self._file.format} encoder did not give the same pixels twice. Start from a PNG."
-                )
-        if self._identity is None:
-            return SavedFile(content, draft.removed)
-        # Keyed, so that only the owner can tell which mark it stands for.
-        purpose = f"credentials/1/soft-binding/{message}"
-        binding = marked_with.current.derive(purpose)[:16] if marked_with else None
-        changes = credentials.Changes(binding, cloaked, read_tags(content).data_mining)
-        cleaning = Cleaning(self._keep_location, set(draft.removed))
+            saved = self._save(draft.wanted, draft.quality_boost, instance_id)
+        if self._identity:
+            # Keyed, so that only the owner can tell which mark it stands for.
+            purpose = f"credentials/1/soft-binding/{message}"
+            binding = marked_with.current.derive(purpose)[:16] if marked_with else None
+            changes = credentials.Changes(binding, cloaked, read_tags(saved.content).data_mining)
+            saved = self._signed(saved, self._identity, changes)
+        if saved.content is not draft.content and not np.array_equal(
+            read_pixels(saved.content), draft.pixels
+        ):
+            raise StitchmarkError(
+                f"The {self._file.format} file's pixels changed as it was saved. Start from a PNG."
+            )
+        return saved
+
+    def _signed(
+        self, saved: SavedFile, identity: credentials.Identity, changes: credentials.Changes
+    ) -> SavedFile:
+        content = saved.content
+        cleaning = Cleaning(self._keep_location, set(saved.removed))
         content, kept = credentials.sign(
-            content,
+            isobmff.without_base_offsets(content) if self._file.format in ("HEIF", "AVIF") else content,
             f"image/{self._file.format.lower()}",
-            self._identity,
+            identity,
             changes,
             self._original if self._file.has_credentials else None,
             lambda name: cleaning.drops(private_kind(name)),

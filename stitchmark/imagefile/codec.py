@@ -37,9 +37,9 @@ class Codec(ABC):
     def write(self, samples: Samples, packet: bytes, boost: int, cleaning: Cleaning) -> bytes:
         """A file like the original, with these samples and this XMP, and the rest of it cleaned."""
 
-    def rewrap(self, packet: bytes, cleaning: Cleaning) -> bytes | None:
-        """As `write`, around the original's own coded picture. None if the format's library cannot."""
-        return None
+    def rewrap(self, packet: bytes, cleaning: Cleaning) -> bytes:
+        """As `write`, around the original's own coded picture. Empty if the format's library cannot."""
+        return b""
 
     def icc_profile(self) -> bytes:
         return b""

@@ -167,8 +167,8 @@ class ImageFile:
         if pixels is not None:
             samples = self._samples.changed_to(_turn(pixels, _UNDO.get(codec.orientation, codec.orientation)))
             content = codec.write(samples, packet, boost, cleaning)
-        else:
-            content = codec.rewrap(packet, cleaning) or codec.write(self._samples, packet, boost, cleaning)
+        elif not (content := codec.rewrap(packet, cleaning)):
+            content = codec.write(self._samples, packet, boost, cleaning)
             if not cleaning.removed and packet == codec.xmp:
                 content = self._content
         return SavedFile(content, in_order(cleaning.removed))

@@ -1,5 +1,6 @@
-"""What a HEIC or AVIF file holds besides its picture. The libraries that write them keep none of it."""
+"""The boxes of a HEIC or AVIF file."""
 
+import struct
 from collections.abc import Iterator
 
 from stitchmark.imagefile.removed import Removed
@@ -16,6 +17,7 @@ _SIGNS = {
 
 
 def extras(content: bytes) -> set[Removed]:
+    """What the file holds besides its picture. The libraries that write it keep none of this."""
     found = set()
     for name, data in _boxes(content):
         if name == b"meta":
@@ -27,6 +29,43 @@ def extras(content: bytes) -> set[Removed]:
         elif name not in _PLAIN:
             found.add(Removed.OTHER)
     return found
+
+
+def without_base_offsets(content: bytes) -> bytes:
+    """The same file, with each item's place given as one number.
+
+    libheif gives a tiled picture's places as a base and an offset, which the C2PA library cannot move.
+    """
+    start = 0
+    for name, meta in _boxes(content):
+        end = start + 8 + len(meta)
+        if name == b"meta":
+            children = [(child, bytes(data)) for child, data in _boxes(bytes(meta[4:]))]
+            body = b"".join(
+                _box(child, _summed(data) if child == b"iloc" else data) for child, data in children
+            )
+            shorter = _box(name, bytes(meta[:4]) + body)
+            # Padding keeps all later bytes where they were.
+            if (spare := end - start - len(shorter)) >= 8:
+                return content[:start] + shorter + _box(b"free", bytes(spare - 8)) + content[end:]
+        start = end
+    return content
+
+
+def _summed(places: bytes) -> bytes:
+    """An `iloc` box of version 1 with 4-byte numbers and one extent an item. Any other stays as it is."""
+    item = struct.Struct(">6sLHLL")
+    if places[:6] != b"\1\0\0\0\x44\x40" or len(places) != 8 + item.size * int.from_bytes(places[6:8]):
+        return places
+    items = (
+        struct.pack(">6sHLL", head, extents, base + offset, length)
+        for head, base, extents, offset, length in item.iter_unpack(places[8:])
+    )
+    return places[:5] + b"\0" + places[6:8] + b"".join(items)
+
+
+def _box(name: bytes, data: bytes) -> bytes:
+    return (8 + len(data)).to_bytes(4) + name + data
 
 
 def _boxes(content: bytes) -> Iterator[tuple[bytes, memoryview]]:

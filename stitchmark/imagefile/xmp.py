@@ -91,7 +91,12 @@ def cleaned(packet: bytes, cleaning: Cleaning, *, of_gain_map: bool = False) -> 
             if field.prefix != "xmlns" and cleaning.drops(private_kind(field.localName or "")):
                 _remove(owner, field)
                 changed = True
-    return _serialise(document) if changed else packet
+    if not changed:
+        return packet
+    filled = {owner for owner, _ in _properties(document)}
+    for root in document.getElementsByTagNameNS(RDF, "RDF"):
+        root.childNodes[:] = [node for node in root.childNodes if node in filled]
+    return _serialise(document)
 
 
 def _may_need_cleaning(packet: bytes, cleaning: Cleaning) -> bool:

@@ -11,14 +11,14 @@ from stitchmark_app.output import DONE, result
 
 
 def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("identity", help="make an identity that signs Content Credentials")
+    parser = commands.add_parser("identity", description="make an identity that signs Content Credentials")
     parser.add_argument("file", type=Path, metavar="FILE", help="a new file, such as me.identity")
     parser.add_argument("--name", help="who signs, as everyone who checks a file will see it")
     own = parser.add_argument_group("in place of --name, a certificate that an authority issued to you")
     own.add_argument("--certificate", type=Path, metavar="PEM", help="yours, then any intermediate ones")
     own.add_argument("--key", type=Path, metavar="PEM", help="its private key; a password is asked for")
     options.add_json(parser)
-    parser.set_defaults(run=run, tensorflow=False)
+    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:

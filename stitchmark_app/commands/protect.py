@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import protect
 from protect.layers import LAYERS, checked_layers
 from stitchmark_app import options
-from stitchmark_app.batch import Outcome, Progress
+from stitchmark_app.batch import Outcome, Progress, exit_code
 from stitchmark_app.batch.secret_file import SecretFile
 from stitchmark_app.batch_options import add_marking_options, check_batch_options, run_batch
 from stitchmark_app.commands.cloak import CloakTask, add_cloak_options, cloak_settings, target_style
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("protect", help="cloak, mark and tag artworks in one run")
+    parser = commands.add_parser("protect", description="cloak, mark and tag artworks in one run")
     add_marking_options(parser, "protected")
     parser.add_argument(
         "--layers",
@@ -32,7 +32,7 @@ def register(commands: options.Commands) -> None:
     add_publishing_options(parser, opt_out=False)
     options.add_paths(parser)
     options.add_json(parser)
-    parser.set_defaults(run=run, tensorflow=False)
+    parser.set_defaults(run=run)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +49,12 @@ class ProtectTask(PublishingTask):
         return CloakTask(self.style, self.options) if self.style and "cloak" in self.layers else None
 
     @property
-    def one_at_a_time(self) -> bool:  # type: ignore[override]
-        return "cloak" in self.layers
+    def cores_per_file(self) -> int:
+        return self._cloaking.cores_per_file if self._cloaking else super().cores_per_file
 
     @property
-    def tensorflow(self) -> bool:  # type: ignore[override]
-        return "cloak" in self.layers
+    def bytes_per_file(self) -> int:
+        return self._cloaking.bytes_per_file if self._cloaking else super().bytes_per_file
 
     def load(self) -> None:
         super().load()
@@ -114,16 +114,8 @@ def _listed(steps: list[str]) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    from stitchmark_app.batch import exit_code
-    from stitchmark_app.startup import import_tensorflow_quietly
-
     layers = checked_layers(args.layers, args.message)
-    if "cloak" not in layers:
-        args.style = ""  # So that a list of files is not asked to name one.
     check_batch_options(args)
     secret, publishing = SecretFile.at(args.secret), Publishing.from_args(args)
-    style, settings = None, {}
-    if "cloak" in layers:
-        import_tensorflow_quietly()
-        style, settings = target_style(args), cloak_settings(args)
+    style, settings = (target_style(args), cloak_settings(args)) if "cloak" in layers else (None, {})
     return exit_code(run_batch(ProtectTask(style, settings, secret, layers, publishing=publishing), args))

@@ -2,8 +2,11 @@
 
 import io
 import json
+import shutil
 import stat
+import subprocess
 import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -70,13 +73,24 @@ def wish(**uses):
 
 @pytest.fixture
 def server():
-    """A server of our own on this machine, which refuses everything and notes what was asked."""
+    with serving() as running:
+        yield running
+
+
+@contextmanager
+def serving(stamp=None):
+    """A server of our own on this machine, which notes what was asked. Without `stamp`, it refuses."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append((self.path, self.rfile.read(int(self.headers.get("Content-Length", 0)))))
-            self.send_error(404)
+            if stamp is None:
+                return self.send_error(404)
+            self.send_response(200)
+            self.send_header("Content-Type", "application/timestamp-reply")
+            self.end_headers()
+            self.wfile.write(stamp(asked[-1][1]))
 
         do_POST = do_GET
 
@@ -99,6 +113,13 @@ def test_each_format_reads_back_and_one_changed_byte_does_not(format):
     changed = read_credentials(content.replace(b"DMI-PROHIBITED", b"DMI-PROHIBITEd"), [ZOE])
     assert (changed.fits, changed.trusted) == (False, False) and "file was changed" in changed.problem
     assert read_credentials(original) is None
+
+
+def test_a_tiled_heic_is_signed_as_phones_photos_are():
+    original = saved(picture(200, 200), "HEIF", tile_size=128)
+    publication = Publication(original, sign=ZOE)
+    content = publication.finish(publication.encode(publication.pixels)).content
+    assert read_credentials(content).fits and np.array_equal(read_pixels(content), read_pixels(original))
 
 
 def test_a_name_alone_earns_no_trust():
@@ -220,6 +241,26 @@ def test_a_time_stamp_is_asked_of_the_named_server_and_its_failure_is_an_error(s
         ZOE.with_timestamps("stamps")
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl on PATH, as a time stamp server")
+def test_a_time_stamp_dates_the_signature(tmp_path):
+    key = rsa.generate_private_key(65537, 2048)
+    (tmp_path / "key").write_bytes(locked(key))
+    (tmp_path / "certificate").write_bytes(issued(key, ExtendedKeyUsageOID.TIME_STAMPING)[1])
+    (tmp_path / "config").write_text(
+        "[tsa]\ndefault_tsa = a\n[a]\nserial = serial\nsigner_cert = certificate\nsigner_key = key\n"
+        "signer_digest = sha256\ndigests = sha256, sha384, sha512\ndefault_policy = 1.2.3\n"
+    )
+
+    def stamp(request):
+        (tmp_path / "request").write_bytes(request)
+        line = "openssl ts -reply -config config -queryfile request -passin pass:word"
+        return subprocess.run(line.split(), cwd=tmp_path, capture_output=True, check=True).stdout
+
+    with serving(stamp) as (address, _):
+        found = read_credentials(published(saved(picture(), "PNG"), ZOE.with_timestamps(address)).content)
+    assert found.fits and datetime.fromisoformat(found.signed_at).year == datetime.now(UTC).year
+
+
 def test_a_gain_map_outlives_signing():
     content = published(ultra_hdr()).content
     assert read_credentials(content).fits
@@ -264,7 +305,7 @@ def issued(key, purpose=ExtendedKeyUsageOID.EMAIL_PROTECTION):
             x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key()),
             *extensions,
         ):
-            builder = builder.add_extension(extension, False)
+            builder = builder.add_extension(extension, isinstance(extension, x509.ExtendedKeyUsage))
         return builder.sign(root_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     return certificate("Authority", root_key), certificate("Studio", key, x509.ExtendedKeyUsage([purpose]))
