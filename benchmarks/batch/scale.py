@@ -1,80 +1,69 @@
-"""Time and memory of a batch against its length.
+"""A batch's own cost: time, and the launcher's memory, against the number of files.
 
-    python -m benchmarks.batch.scale copy COUNT...         decode, encode and save 96 px JPEGs
-    python -m benchmarks.batch.scale mark PHOTOS COUNT     `stitchmark mark` on real photos
-    python -m benchmarks.batch.scale detect PHOTOS COUNT
+    python -m benchmarks.batch.scale COUNT... [--runner DirectRunner] [--root s3://BUCKET/FOLDER]
 
-`copy` does little for each file, so whatever grows in the runner itself shows. Each count gets a new process.
-Clocks start at the first result, after the models have loaded.
+The task only counts a file's bytes, so whatever grows in the runner itself shows.
 """
 
-import io
+import argparse
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import psutil
-from PIL import Image
 
-from stitchmark.imagefile import ImageFile
-from stitchmark.secret import Secret
-from stitchmark_app import batch
+from stitchmark_app import batch, storage
+from stitchmark_app.beam import beam_runner
 
 
-class Copying(batch.Task):
+class Counting(batch.Task):
     def apply(self, content, message, progress):
-        file = ImageFile.decode(content)
-        return batch.Outcome(file.encode(file.pixels), {})
+        return batch.Outcome(b"", {"bytes": len(content)})
 
     def describe(self, fields):
-        return "copied"
+        return f"{fields['bytes']} bytes"
 
 
-def watch(label, command, count):
-    began = time.monotonic()
-    with psutil.Popen([sys.executable, *command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
-        peak, lines = 0, 0
-        for lines, _ in enumerate(run.stdout, 1):
-            if lines % max(1, count // 50) == 0 or lines == 1:
-                now, peak = (time.monotonic(), sum(run.cpu_times()[:2])), max(peak, run.memory_info().rss)
-            if lines == 1:
-                first = now
+def fill(folder, count):
+    if isinstance(folder, Path):  # No need to wait for the disk.
+        folder.mkdir()
+    write = Path.write_bytes if isinstance(folder, Path) else storage.write
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda number: write(folder / f"{number}.jpg", b"image"), range(count)))
+
+
+def measure(folder, count, runner):
+    command = [
+        sys.executable,
+        "-m",
+        __spec__.name,
+        f"--scan={folder}",
+        *[f"--runner={runner}"] * bool(runner),
+    ]
+    began, peak, lines = time.monotonic(), 0, 0
+    with psutil.Popen(command, stdout=subprocess.PIPE) as launcher:
+        for lines, _ in enumerate(launcher.stdout, 1):
+            if lines % 100 == 1 and lines < count - 200:
+                peak = max(peak, launcher.memory_info().rss)
     assert lines == count
-    seconds, processor = np.subtract(now, first)
-    print(
-        f"{label}, {count} files: {first[0] - began:.1f} s to the first result, then {seconds:.1f} s "
-        f"with {processor / seconds:.2f} cores busy; {peak / 1e6:.0f} MB"
-    )
-
-
-def copies(folder, count):
-    file = io.BytesIO()
-    Image.fromarray(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)).save(file, "JPEG")
-    (folder / "in").mkdir()
-    for number in range(count):
-        (folder / "in" / f"{number}.jpg").write_bytes(file.getvalue())
-    for label in ("copy", "copy, already done"):
-        watch(label, [__file__, "copy-in", str(folder)], count)
-
-
-def photos(folder, name, source, count):
-    Secret.create().save(folder / "secret")
-    (folder / "list").write_text("".join(f"{path}\n" for path in sorted(Path(source).iterdir())[:count]))
-    command = ["-m", "stitchmark_app.main", name, f"--list={folder}/list", f"--secret={folder}/secret"]
-    watch(name, command + [f"--out={folder}/out"] * (name == "mark"), count)
+    print(f"{count:,} files: {time.monotonic() - began:.1f} s, {peak / 1e6:.0f} MB in the launcher")
 
 
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case ["copy-in", place]:
-            batch.run(Copying(), batch.Inputs([Path(place, "in")]), Path(place, "out"), as_json=True)
-        case ["copy", *counts]:
-            for count in counts:
-                with tempfile.TemporaryDirectory() as place:
-                    copies(Path(place), int(count))
-        case [name, source, count]:
-            with tempfile.TemporaryDirectory() as place:
-                photos(Path(place), name, source, int(count))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("counts", nargs="*", type=int)
+    parser.add_argument("--runner")
+    parser.add_argument("--root", type=storage.place, help="where to put the files, which stay there")
+    parser.add_argument("--scan", type=storage.place, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.scan:
+        runner = args.runner and beam_runner(args.runner, [], None)
+        batch.run(Counting(), batch.Inputs([args.scan]), None, as_json=True, runner=runner)
+    for count in args.counts:
+        with tempfile.TemporaryDirectory() as scratch:
+            fill(folder := (args.root or Path(scratch)) / uuid.uuid4().hex, count)
+            measure(folder, count, args.runner)

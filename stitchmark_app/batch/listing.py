@@ -1,10 +1,9 @@
 """A list of files, one a line: `PATH`, `PATH<tab>MESSAGE` or `PATH<tab>MESSAGE<tab>NAME`."""
 
 import argparse
-import codecs
-import itertools
 import os
 import sys
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from stitchmark_app.options import message_number
 from stitchmark_app.storage import Place
 
 STDIN = Path("-")
-MAX_LINE_BYTES = 2**14
+MAX_LINE = 2**14
 
 
 def is_stream(listing: Place) -> bool:
@@ -26,21 +25,19 @@ def listed(listing: Place) -> Iterator[Source]:
     """Each line's source, as soon as that line has arrived."""
     if listing != STDIN and not storage.exists(listing):
         raise InputError(f"The list {listing} does not exist.")
-    with (
-        storage.local_copy(listing) as path,
+    encoding = sys.getfilesystemencoding()
+    with storage.local_copy(listing) as path:
         # Not sys.stdin itself: Python cannot exit while a thread waits on that.
-        open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file,
-    ):
-        for number in itertools.count(1):
-            if not (line := file.readline(MAX_LINE_BYTES)):
-                return
-            if len(line) == MAX_LINE_BYTES or b"\0" in line:
-                raise InputError(
-                    f"A list is UTF-8 text with one file a line, but line {number} of {listing} is UTF-16, "
-                    f"binary, or longer than {MAX_LINE_BYTES} bytes. Save it as UTF-8."
-                )
-            if (text := os.fsdecode(line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"))).strip():
-                yield _source(text, number)
+        name = sys.stdin.fileno() if path == STDIN else path
+        with open(name, encoding=encoding, errors="surrogateescape", closefd=path != STDIN) as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+                if len(line) == MAX_LINE or "\0" in line:
+                    raise InputError(
+                        f"A list is UTF-8 text with one file a line, but line {number} of {listing} is "
+                        f"UTF-16, binary, or longer than {MAX_LINE} characters. Save it as UTF-8."
+                    )
+                if (line := line.removeprefix("\ufeff")).strip():
+                    yield _source(line, number)
 
 
 def _source(line: str, number: int) -> Source:
@@ -49,11 +46,22 @@ def _source(line: str, number: int) -> Source:
         if any(more):
             raise ValueError("it has more than three columns")
         path = storage.place(first)
-        if isinstance(path, Path) and os.path.isdir(path):  # noqa: PTH112 - never raises
-            raise ValueError("it names a folder, and a list holds files")
+        if isinstance(path, Path):
+            path = _on_disk(first)
         return Source(path, _place(Path(name) if name else _unrooted(path)), _message(message))
     except ValueError as error:
         return Source(Path(first), Path(first), problem=f"Line {number} of the list cannot be used: {error}.")
+
+
+def _on_disk(text: str) -> Path:
+    """A list made on macOS may encode an accent otherwise than the disk does."""
+    for spelling in (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)):
+        if os.path.isdir(spelling):  # noqa: PTH112 - this one does not raise for a name too long
+            raise ValueError("it names a folder, and a list holds files")
+        if os.path.lexists(spelling):
+            return Path(spelling)
+    hint = "; columns are separated by tabs" if "," in text or ";" in text else ""
+    raise ValueError(f"there is no such file{hint}")
 
 
 def _unquoted(cell: str) -> str:

@@ -48,6 +48,12 @@ def test_a_listed_name_never_gets_another_formats_bytes(capsys):
     assert set(files(OUT)) == {"anna.JPEG", "misnamed.png"} and ".jpg" in capsys.readouterr().out
 
 
+def test_a_list_from_macos_is_read_and_one_with_commas_says_why_not(capsys):
+    put(Path("caf\u00e9.jpg"), b"c")
+    assert run("cafe\u0301.jpg\rin/a.jpg\rin/a.jpg,7\r") == {"saved": 2, "with an error": 1}
+    assert "separated by tabs" in capsys.readouterr().out
+
+
 def test_quotes_and_stray_spaces_are_no_part_of_a_name_and_messages_have_64_bits():
     put(Path('in/"b" c.jpg'), b"c")
     text = '"in/a.jpg"\n  in/山.jpg \t\t\n\t\t\n"in/""b"" c.jpg"\t"0xFFFFFFFFFFFFFFFF"\t\'c.jpg\'\n'
@@ -86,7 +92,7 @@ def test_a_list_that_cannot_work_is_refused(text, cause):
 
 @given(st.lists(st.sampled_from(["..", ".", "/", "a", "\t", "1", ".stitchmark-record", " "]), min_size=1))
 def test_no_line_names_an_output_outside_the_folder(parts):
-    source = listing._source("".join(parts), 1)
+    source = listing._source(f"{__file__}\t\t{''.join(parts)}", 1)
     assert source.problem or Path(os.path.normpath(OUT / source.name)).parent.is_relative_to(OUT)
 
 

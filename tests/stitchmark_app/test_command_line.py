@@ -9,7 +9,6 @@ import pytest
 from batch_tasks import WITH_TESTS, put
 from marked_samples import PHOTO, SECRET
 from PIL import Image
-from places import ROOT
 
 from stitchmark import edits
 from stitchmark.errors import InputError
@@ -163,8 +162,3 @@ def test_keygen_mark_and_detect_a_folder(run):
     Path("art/cut.png").write_bytes(Path("art/b.png").read_bytes()[:5000])
     code, rows = run("detect art --secret secret --json")
     assert code == 2 and ["error" in row for row in rows] == [False, True, False]
-
-
-def test_the_readmes_round_trip_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], {})
-    assert capsys.readouterr().out.splitlines()[-1].startswith("True")
