@@ -4,22 +4,24 @@ import logging
 import threading
 import time
 import webbrowser
-from collections.abc import Callable
 from pathlib import Path
 
 import waitress
 from filelock import FileLock, Timeout
 
 from stitchmark.atomic import write_file
-from stitchmark_app.batch import Task
+from stitchmark.credentials import Identity
+from stitchmark.errors import InputError
 from stitchmark_app.output import tell
 from stitchmark_app.ui.guard import HOST, ticket
-from stitchmark_app.ui.protector import Protector, protecting
-from stitchmark_app.ui.studio import Studio
+from stitchmark_app.ui.portfolio import Portfolio
+from stitchmark_app.ui.queue_runner import QueueRunner, TaskMaker, protect_task
 from stitchmark_app.ui.web import MAX_UPLOAD_BYTES, create_app
 
 
-def serve(home: Path, port: int, browser: bool, make_task: Callable[[Studio], Task] = protecting) -> None:
+def serve(
+    home: Path, port: int, browser: bool, sign: Identity | None = None, make_task: TaskMaker = protect_task
+) -> None:
     """Returns when the page's Quit button is pressed, or at once if another program serves `home`."""
     home.mkdir(0o700, parents=True, exist_ok=True)
     running = FileLock(home / "running.lock")
@@ -28,17 +30,21 @@ def serve(home: Path, port: int, browser: bool, make_task: Callable[[Studio], Ta
         try:
             running.acquire(blocking=False)
         except Timeout:
+            if sign:
+                raise InputError("The page is already running. Quit it, and start it again.") from None
             return _show(home, int((home / "port").read_text()), browser)
-        studio, left = Studio(home), threading.Event()
-        protector = Protector(studio, make_task)
+        portfolio, left = Portfolio(home), threading.Event()
+        if sign:
+            portfolio.sign_with(sign)
+        runner = QueueRunner(portfolio, make_task)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A list of thumbnails always queues.
-        app = create_app(studio, protector, left.set)
+        app = create_app(portfolio, runner, left.set)
         server = waitress.create_server(app, host=HOST, port=port, max_request_body_size=MAX_UPLOAD_BYTES)
         write_file(home / "port", str(server.effective_port).encode(), replace=True)
     threading.Thread(target=server.run, daemon=True).start()
-    protector.start()
     # Some browsers do not return until they are closed.
     threading.Thread(target=_show, args=(home, int(server.effective_port), browser), daemon=True).start()
+    runner.start()
     while not left.wait(1):  # Without a time-out, Windows would not deliver Ctrl-C.
         pass
     time.sleep(0.3)  # for the answer to Quit

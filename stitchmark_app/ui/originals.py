@@ -9,20 +9,24 @@ import PIL.Image
 
 from cloak.preprocess import check_shape
 from stitchmark.atomic import write_file
-from stitchmark.imagefile import ImageFile
+from stitchmark.errors import InputError
+from stitchmark.imagefile import ImageFile, read_rgb_profile
 from stitchmark_app.batch.report import printable
 from stitchmark_app.ui.state import Work
 
+# One limit for every layer: no less than any of them needs.
+MIN_SIDE = 96
 _THUMBNAIL_SIDE = 160
 _MAX_STEM_BYTES = 180
 
 
-def as_png(pixels: np.ndarray, side: int | None = None) -> bytes:
-    image, file = PIL.Image.fromarray(pixels), io.BytesIO()
+def as_png(content: bytes, pixels: np.ndarray, side: int | None = None) -> bytes:
+    """The `pixels` of a file in that file's own colours, within `side` px."""
+    image, png = PIL.Image.fromarray(pixels), io.BytesIO()
     if side:
         image.thumbnail((side, side))
-    image.save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    image.save(png, "PNG", compress_level=1, icc_profile=read_rgb_profile(content))
+    return png.getvalue()
 
 
 def plain_name(sent: str) -> str:
@@ -35,13 +39,17 @@ class Originals:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def add(self, name: str, content: bytes) -> Work:
-        """Refuses now, and not after hours in the queue, a file that cannot be cloaked."""
-        pixels, name = ImageFile.decode(content).pixels, plain_name(name)
-        check_shape(pixels)
+    def add(self, name: str, content: bytes, to_cloak: bool) -> Work:
+        """Refuses now, and not after hours in the queue, a file that cannot be protected."""
+        file, name = ImageFile.decode(content), plain_name(name)
+        height, width = file.pixels.shape[:2]
+        if min(height, width) < MIN_SIDE:
+            raise InputError(f"At {width}×{height} it is too small. It needs {MIN_SIDE} px on each side.")
+        if to_cloak:
+            check_shape(file.pixels)
         digest = hashlib.sha256(name.encode() + b"/" + content).hexdigest()[:32]
-        work = Work(id=digest, name=name, size=(pixels.shape[1], pixels.shape[0]))
-        write_file(self.thumbnail(work), as_png(pixels, _THUMBNAIL_SIDE), replace=True)
+        work = Work(id=digest, name=name, size=(width, height))
+        write_file(self.thumbnail(work), as_png(content, file.pixels, _THUMBNAIL_SIDE), replace=True)
         write_file(self.path(work), content, replace=True)
         return work
 

@@ -1,81 +1,133 @@
-"""The studio's state and results, in words for someone who has not read the docs."""
+"""Results, verdicts and failures, in words for someone who has not read the docs."""
 
-from collections.abc import Mapping
+import errno
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stitchmark_app.ui.protector import Protector
-from stitchmark_app.ui.state import Work
-from stitchmark_app.ui.studio import Studio
+from stitchmark.errors import StitchmarkError
+from stitchmark_app.ui.state import Choices, Result
+
+DISK_FULL = "The disk is full. Make room, and press Protect to do the rest."
+_STAGES = {
+    "loading": "Getting the cloak ready. The first time, this downloads its networks",
+    "style transfer": "Finding the style to move towards",
+    "checking the budget": "Checking how visible the change is",
+    "measuring": "Measuring the cloak",
+}
+_DONE = {"cloak": "cloaked", "mark": "marked", "tag": "tagged"}
 
 
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes < 2:
-        return "a minute"
+        return "a few seconds" if seconds < 20 else "a minute"
     return f"{minutes} minutes" if minutes < 100 else f"{minutes / 60:.1f} hours"
 
 
-def _outcome(work: Work) -> tuple[str, str]:
-    row = work.row
-    if not row or not work.place:
-        return ("bad", row["error"]) if "error" in row else ("waiting", "Not protected yet.")
-    earlier = " An earlier copy is still in the folder." if "earlier_output" in row else ""
+def stage(name: str) -> str:
+    return f"{_STAGES.get(name, name.capitalize())}…"
+
+
+def plainly(error: Exception) -> str:
+    match error:
+        case StitchmarkError():
+            return str(error)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return DISK_FULL
+        case OSError(strerror=str(cause)):
+            return f"{error.filename or 'A file'} cannot be used: {cause.lower()}. Try another folder."
+        case MemoryError():
+            return "There is not enough memory. Close other programs, or use a smaller copy of the image."
+    return f"stitchmark failed in a way that it did not expect. Please report this: {error}"
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def success(result: Result) -> Iterator[str]:
+    row, choices = result.row, result.choices
+    steps = [_DONE[layer] for layer in choices.layers] + ["signed"] * bool(choices.signer)
+    done = "Was already protected" if row.get("copied") else _listed(steps).capitalize()
+    yield f"{done}. Saved as {result.path and result.path.name}."
+    if "effect" in row:
+        effects = row.get("effects", {"sd": {"family": "Stable Diffusion 1 and 2", **row}}).values()
+        moved = _listed([f"{each['effect']:.0%} of the way for {each['family']}" for each in effects])
+        noise = max(0, *(each["noise_effect"] for each in effects))
+        yield (
+            f"The cloak moves what an image generator sees towards another style: {moved}. "
+            f"Noise that is as visible moves it {noise:.0%}. Other generators were not measured."
+        )
+    if row.get("removed"):
+        yield f"Left out of the copy: {_listed(row['removed'])}."
+
+
+def failure(failed: Result) -> Iterator[str]:
+    row = failed.row
     if "error" in row:
-        return "bad", f"NOT protected. {row['error']}{earlier}"
-    if not row["ok"]:
-        cause = "The mark could not be read back." if row["took"] else "The cloak came out too weak."
-        return "bad", f"NOT protected. {cause} Try more strength or effort.{earlier}"
-    if "effect" not in row:
-        return "good", f"Was already protected. Saved as {work.place.name}."
-    effects = f"Cloak effect {row['effect']:.0%}, against {max(row['noise_effect'], 0):.0%} for plain noise."
-    return "good", f"Cloaked, marked and tagged. {effects} Saved as {work.place.name}."
-
-
-def overview(studio: Studio, protector: Protector) -> dict[str, Any]:
-    with studio.changed:
-        state, queue, pending, current = studio.state, studio.queue, studio.pending, protector.current
-        works, outdated = [], {work.id for work in pending}
-        for work in state.works:
-            kind, text = _outcome(work)
-            if work is current:
-                kind, text = "busy", f"{protector.stage.capitalize()}…" if work.queued else "Stopping…"
-            elif work.queued:
-                kind, text = "busy", "Waiting for its turn."
-            elif kind == "good" and work.id in outdated:
-                text += " Made with earlier settings."
-            version = hash(str((work.made_with, work.row))) if "output" in work.row else None
-            share = protector.share if work is current else None
-            works.append({"id": work.id, "name": work.name, "kind": kind, "text": text, "share": share})
-            works[-1]["result"] = None if version is None else str(version)
-        time = duration(protector.seconds_for(queue or pending))
-        guess = "" if state.pace else " This is a rough guess until your first image is under way."
-        fingerprints = studio.keyring.fingerprints
-        return {
-            "choices": state.choices.model_dump(mode="json"),
-            "works": works,
-            "running": bool(queue),
-            "pending": len(pending),
-            "time": f"About {time}{' left' if queue else ' in all'}.{guess}" if queue or pending else "",
-            "problem": protector.problem,
-            "keys": fingerprints,
-            "backed_up": set(fingerprints) <= set(state.backed_up),
-        }
-
-
-def verdict(fields: Mapping[str, Any], fingerprints: list[str]) -> dict[str, Any]:
-    if fields["found"]:
-        lines = [f"Your mark is in this image. It was made with secret {fields['key']}."]
-        lines += [f"It carries the number {fields['message']}."] * (fields["message"] is not None)
-        lines += [
-            "It is cloaked, with its pixels just as they were saved."
-            if fields["cloaked"]
-            else "A mark alone does not show whether this copy is cloaked."
-        ]
-    elif fields["too_small"]:
-        lines = ["This image is too small to tell."]
+        yield row["error"]
+    elif not row.get("took", True):
+        yield "The cloak came out too weak. Choose more strength or effort, and press Redo."
     else:
-        lines = ["Your mark was not found.", "Heavy edits can erase a mark, so the image may still be yours."]
-    tag = fields["data_mining"]
-    lines += [f"Its data-mining tag is {tag}." if tag else "It has no tag against AI training."]
-    lines += [f"Checked with secret {' and '.join(fingerprints)}."]
-    return {"found": fields["found"], "lines": lines}
+        yield "The mark would not survive an upload. Use a larger or more detailed copy of the image."
+    if failed.path:
+        yield f"That try was set aside as {failed.path}. Do not publish it."
+
+
+def shortfall(result: Result, wanted: Choices) -> Iterator[str]:
+    """How a good result differs from what the form now asks for."""
+    made = result.choices
+    if lacking := [_DONE[layer] for layer in wanted.layers if layer not in made.layers]:
+        yield f"It is not {_listed(lacking)} yet."
+    if made.keep_location != wanted.keep_location:
+        yield "It may still say where it was taken." if made.keep_location else "Its location was removed."
+    if made.signer != wanted.signer:
+        yield f"It is signed as {made.signer}." if made.signer else "It is not signed yet."
+    if made.cloak and wanted.cloak and made.cloak_options != wanted.cloak_options:
+        yield f"Made at {made.strength} strength and {made.effort} effort. Redo makes it anew."
+    if made.folder != wanted.folder:
+        yield f"It is in {made.folder}." + " Protect copies it to the new folder." * result.serves(wanted)
+
+
+def verdict(fields: Mapping[str, Any], fingerprints: list[str]) -> Iterator[str]:
+    """From the fields of `stitchmark detect --json`."""
+    if fields["found"]:
+        yield from _found(fields, name_key=len(fingerprints) > 1)
+    elif fields["transplanted"]:
+        yield "This does not show that the picture is yours."
+        yield "It holds a mark that you made for another picture. Someone may have copied it over."
+    elif fields["too_small"] or fields["too_damaged"]:
+        yield f"This copy is too {'small' if fields['too_small'] else 'damaged'} to tell. Find a better one."
+    else:
+        yield "Your mark was not found."
+        yield "Heavy edits can erase a mark, so the image may still be yours."
+        yield "If you marked it with another secret, import that one and check again."
+    if (tag := fields["data_mining"]) and "PROHIBITED" in tag:
+        yield "Its tag asks that it not be used to train AI."
+    else:
+        yield "It has no tag against AI training."
+    if signed := fields.get("credentials"):
+        if not signed["fits"]:
+            yield "It has Content Credentials, but they do not fit it: it was changed after it was signed."
+        else:
+            checked = "" if signed["trusted"] else " Nobody has checked that name: anyone can sign as anyone."
+            yield f"Its Content Credentials are signed by {signed['signer']}.{checked}"
+
+
+def _found(fields: Mapping[str, Any], name_key: bool) -> Iterator[str]:
+    marks = fields["marks"]
+    yield (
+        "Your mark is in this image." if len(marks) < 2 else f"{len(marks)} of your marks are in this image."
+    )
+    if name_key:
+        yield f"It was made with the secret {fields['key']}."
+    if numbers := sorted({mark["message"] for mark in marks} - {None}):
+        yield f"It carries the number{'s' * (len(numbers) > 1)} {_listed(list(map(str, numbers)))}."
+    if not fields["bound"]:
+        yield "It is of an older kind, which can be copied to another picture. Compare with your original."
+    if any(mark["replaced"] for mark in marks):
+        yield "A part of your picture was replaced. The report shows which."
+    if fields["cloaked"]:
+        yield "It is cloaked, with its pixels just as they were saved."
+    else:
+        yield "A mark alone does not show whether this copy is cloaked."

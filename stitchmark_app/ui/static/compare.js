@@ -1,15 +1,20 @@
 // Two pictures on top of each other, with a divider that stays in the frame while they zoom and move.
-const [section, frame, pair, before, after, split, zoom, title] =
-  ["compare", "frame", "pair", "before", "after", "split", "zoom", "compared"].map((id) => document.getElementById(id));
-let shown = null;
+import { $ } from "./dom.js";
 
+const [stage, frame, pair, before, after, split, zoom, divider] =
+  ["stage", "frame", "pair", "before", "after", "split", "zoom", "divider"].map($);
+
+// The slider says how much of the result shows, and the result is on the right.
 function divide() {
-  const edge = frame.scrollLeft + (frame.clientWidth * split.value) / 100 - pair.offsetLeft;
-  pair.style.setProperty("--edge", `${edge}px`);
+  const edge = frame.clientWidth * (1 - split.value / 100);
+  stage.style.setProperty("--divider", `${edge}px`);
+  stage.style.setProperty("--edge", `${frame.scrollLeft + edge - pair.offsetLeft}px`);
+  $("before-label").hidden = split.value > 90;
+  $("after-label").hidden = split.value < 10;
 }
 
 function resize() {
-  if (!before.naturalWidth) return;
+  if (!before.naturalWidth || !$("compare").open) return;
   const across = (frame.scrollLeft + frame.clientWidth / 2) / frame.scrollWidth;
   const down = (frame.scrollTop + frame.clientHeight / 2) / frame.scrollHeight;
   const fitted = Math.min(frame.offsetWidth, (frame.offsetHeight * before.naturalWidth) / before.naturalHeight);
@@ -20,23 +25,23 @@ function resize() {
   divide();
 }
 
-export function compare(work) {
-  shown = work;
-  section.hidden = false;
-  title.textContent = work.name;
-  title.className = work.kind === "bad" ? "bad" : "";
+export async function compare(work) {
+  $("compared").textContent = work.kind === "good" ? work.name : `${work.name}: NOT protected`;
+  // Until both have loaded, one half would show another picture, or the original as the result.
+  stage.className = "loading";
+  $("compare").showModal();
   before.src = `works/${work.id}/before`;
-  after.src = `works/${work.id}/after?${work.result}`;
+  after.src = `works/${work.id}/after?${Date.now()}`;
+  stage.className = await Promise.all([before.decode(), after.decode()]).then(() => "", () => "lost");
+  resize();
 }
 
-// Keeps up with a result that was made again or removed, and shows the first one without being asked.
-export function follow(works) {
-  const results = works.filter((work) => work.result);
-  const wanted = results.find((work) => work.id === shown?.id) ?? results[0];
-  if (!wanted) [section.hidden, shown] = [true, null];
-  else if (wanted.id !== shown?.id || wanted.result !== shown.result) compare(wanted);
-}
-
-before.onload = zoom.oninput = window.onresize = resize;
+zoom.oninput = window.onresize = resize;
 split.oninput = frame.onscroll = divide;
 frame.onpointermove = (event) => event.buttons === 1 && frame.scrollBy(-event.movementX, -event.movementY);
+divider.onpointerdown = (event) => divider.setPointerCapture(event.pointerId);
+divider.onpointermove = (event) => {
+  if (!divider.hasPointerCapture(event.pointerId)) return;
+  split.value = 100 * (1 - (event.clientX - frame.getBoundingClientRect().left) / frame.clientWidth);
+  divide();
+};

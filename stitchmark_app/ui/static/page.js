@@ -1,139 +1,97 @@
-// Names and messages only ever go into `textContent`.
-import { compare, follow } from "./compare.js";
+// The list of works, the choices, and the loop that keeps the page up to date.
+import { compare } from "./compare.js";
+import { $, fromTemplate, notify, showLines } from "./dom.js";
+import { onFiles } from "./drops.js";
+import { renderSecret } from "./secret.js";
+import { GONE, download, post } from "./server.js";
+import "./suspects.js";
 
-const $ = (id) => document.getElementById(id);
-const CHOICES = ["strength", "effort", "folder"];
-const MAX_BYTES = 500e6;
-const GONE = "stitchmark is not running. Start it again: it opens a new tab and carries on.";
-const items = new Map();
+const fields = [...$("choices").querySelectorAll("[name]")];
+const valueOf = (field) => (field.type === "checkbox" ? "checked" : "value");
+const rows = new Map();
 let state = null;
 let asked = 0;
 let previewed = null;
 
-function paragraph(text) {
-  return Object.assign(document.createElement("p"), { textContent: text });
-}
-
-function notify(text) {
-  const button = Object.assign(document.createElement("button"), { textContent: "Dismiss" });
-  const notice = paragraph(text);
-  button.onclick = () => notice.remove();
-  notice.append(button);
-  $("notices").append(notice);
-}
-
-async function post(address, body) {
-  if (body?.size > MAX_BYTES) throw new Error("A file may have up to 500 MB.");
-  const response = await fetch(address, { method: "POST", body }).catch(() => Promise.reject(new Error(GONE)));
-  if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).error ?? `That failed (${response.status}).`);
-}
-
-// Actions go one after another, so that Protect cannot overtake a folder that was just typed.
+// Actions go one after another, so that Protect cannot overtake an image that was just dropped.
 let last = Promise.resolve();
-function act(address, body) {
-  last = last
+function act(address, body, complain = notify) {
+  const mine = (last = last
     .then(() => post(address, body))
-    .then(() => true, (error) => notify(body?.name ? `${body.name}: ${error.message}` : error.message))
-    .then(async (done) => (await refresh(address === "choose" && !done), done));
-  return last;
+    .then(() => true, (error) => void complain(error.message))
+    .then(async (done) => (last === mine && (await refresh()), done)));
+  return mine;
 }
 
-async function refresh(resetChoices = false) {
+// Starting sends the choices as they stand on the page, so that nothing starts with others.
+function withChoices(address) {
+  $("refusal").textContent = "";
+  const choices = Object.fromEntries(fields.map((field) => [field.name, field[valueOf(field)]]));
+  return act(address, JSON.stringify(choices), (message) => {
+    $("refusal").textContent = message;
+    $("refusal").scrollIntoView({ block: "nearest" });
+  });
+}
+
+async function refresh() {
   const turn = ++asked;
   const fresh = await fetch("state").then((response) => response.json()).catch(() => null);
-  if (!fresh) $("problem").textContent = GONE;
-  else if (turn === asked || resetChoices) render(fresh, resetChoices);
+  if (turn !== asked) return;
+  if (fresh?.works) render(fresh);
+  else $("problem").textContent = fresh?.error ?? GONE;
 }
 
-function item(work) {
-  const row = $("work").content.firstElementChild.cloneNode(true);
-  row.querySelector("img").src = `works/${work.id}/thumbnail`;
-  row.querySelector("strong").textContent = work.name;
-  row.querySelector("a").href = `works/${work.id}/download`;
-  row.querySelector(".try").onclick = async () => (await act(`start?id=${work.id}`)) && (previewed = work.id);
-  row.querySelector(".remove").onclick = () => act(`remove?id=${work.id}`);
-  items.set(work.id, row);
+function newRow({ id, name }) {
+  const row = fromTemplate("work");
+  row.querySelector("img").src = `works/${id}/thumbnail`;
+  row.querySelector("strong").textContent = name;
+  row.querySelector(".try").onclick = async () => (await withChoices(`start?id=${id}`)) && (previewed = id);
+  row.querySelector(".download").onclick = () => download(`works/${id}/download`, name).catch((error) => notify(error.message));
+  row.querySelector(".remove").onclick = () => act(`remove?id=${id}`);
+  rows.set(id, row);
   return $("works").appendChild(row);
 }
 
 function renderWork(work) {
-  const row = items.get(work.id) ?? item(work);
-  const busy = work.kind === "busy";
-  row.className = work.kind;
-  row.querySelector("p").textContent = work.text;
-  Object.assign(row.querySelector("progress"), { hidden: work.share === null, value: work.share ?? 0 });
-  Object.assign(row.querySelector(".show"), { hidden: !work.result || busy, onclick: () => compare(work) });
-  row.querySelector("a").hidden = work.kind !== "good";
-  Object.assign(row.querySelector(".try"), { hidden: busy, textContent: work.result ? "Redo" : "Try this one" });
-  row.querySelector(".remove").hidden = busy;
-  if (work.id === previewed && !busy) {
+  const row = rows.get(work.id) ?? newRow(work);
+  if (work.id === previewed && !work.busy) {
     previewed = null;
-    if (work.result) compare(work);
+    if (work.comparable) compare(work);
   }
+  if (row.shown === (row.shown = JSON.stringify(work))) return;
+  row.className = work.kind;
+  showLines(row, work.lines);
+  Object.assign(row.querySelector("progress"), { hidden: work.share === null, value: work.share ?? 0 });
+  Object.assign(row.querySelector(".show"), { hidden: !work.comparable, onclick: () => compare(work) });
+  Object.assign(row.querySelector(".try"), { hidden: !work.action, textContent: work.action });
+  row.querySelector(".download").hidden = work.kind !== "good";
+  row.querySelector(".remove").hidden = work.busy;
 }
 
-function render(fresh, resetChoices) {
-  for (const name of CHOICES) {
-    if (resetChoices || fresh.choices[name] !== state?.choices[name]) $(name).value = fresh.choices[name];
+function render(fresh) {
+  for (const field of fields) {
+    if (fresh.choices[field.name] !== state?.choices[field.name]) field[valueOf(field)] = fresh.choices[field.name];
   }
   state = fresh;
-  for (const [id, row] of items) {
-    if (!state.works.some((work) => work.id === id)) items.delete(id) && row.remove();
-  }
+  const listed = new Set(state.works.map((work) => work.id));
+  for (const [id, row] of rows) if (!listed.has(id)) rows.delete(id) && row.remove();
   state.works.forEach(renderWork);
-  follow(state.works);
-  $("choices").disabled = $("start").hidden = state.running;
+  renderSecret(state);
+  $("choices").firstElementChild.disabled = $("start").hidden = state.running;
   $("cancel").hidden = $("carry-on").hidden = !state.running;
   $("start").disabled = !state.pending;
   $("start").textContent = state.pending ? `Protect ${state.pending} image${state.pending > 1 ? "s" : ""}` : "Protect";
-  $("clear").hidden = !state.works.some((work) => work.kind === "good");
+  $("clear").hidden = !state.works.some((work) => work.kind === "good" && !work.busy);
   $("time").textContent = state.time;
   $("problem").textContent = state.problem;
-  $("key").textContent = state.keys[0];
-  $("older").textContent = state.keys.length > 1 ? `Also finds marks of ${state.keys.slice(1).join(", ")}.` : "";
-  $("backup-advice").hidden = state.backed_up;
 }
 
-function onFiles(input, take) {
-  input.onchange = () => {
-    take([...input.files]);
-    input.value = "";
-  };
-  input.parentElement.ondrop = (event) => take([...event.dataTransfer.files]);
-}
-
-async function check([file]) {
-  if (!file) return notify("Save the image as a file first, and drop that.");
-  const show = (kind, lines) => {
-    $("verdict").className = kind;
-    $("verdict").replaceChildren(...[file.name, ...lines].map(paragraph));
-  };
-  show("", ["Looking…"]);
-  try {
-    const verdict = await (await post("check", file)).json();
-    show(verdict.found ? "good" : "", verdict.lines);
-  } catch (error) {
-    show("bad", [error.message]);
-  }
-}
-
-async function backUp() {
-  const href = URL.createObjectURL(await (await post("backup")).blob());
-  Object.assign(document.createElement("a"), { href, download: `stitchmark-secret-${state.keys[0]}.json` }).click();
-  refresh();
-}
-
-onFiles($("works-input"), (files) => files.forEach((file) => act(`add?name=${encodeURIComponent(file.name)}`, file)));
-onFiles($("suspect-input"), check);
-onFiles($("secret-input"), ([file]) => file && act("import", file));
-// A drop that misses would otherwise open the image in place of this page.
-window.ondragover = window.ondrop = (event) => event.preventDefault();
-$("choices").onchange = () => act("choose", JSON.stringify(Object.fromEntries(CHOICES.map((n) => [n, $(n).value]))));
-$("start").onclick = () => act("start");
+onFiles($("works-input"), (file) => act(`add?name=${encodeURIComponent(file.name)}`, file, (why) => notify(`${file.name}: ${why}`)));
+$("choices").onchange = () => withChoices("choose");
+$("choices").onsubmit = (event) => event.preventDefault();
+$("start").onclick = () => withChoices("start");
 $("cancel").onclick = () => act("cancel");
-$("clear").onclick = () => state.works.filter((work) => work.kind === "good").forEach((work) => act(`remove?id=${work.id}`));
-$("backup").onclick = () => backUp().catch((error) => notify(error.message));
+$("clear").onclick = () => act("clear");
 $("quit").onclick = () => act("quit");
 for (;;) {
   await refresh();
