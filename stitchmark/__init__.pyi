@@ -1,3 +1,6 @@
+from .credentials import Credentials as Credentials
+from .credentials import Identity as Identity
+from .credentials import read_credentials as read_credentials
 from .data import load as load
 from .data import sample_path as sample_path
 from .errors import InputError as InputError

@@ -9,7 +9,7 @@ from stitchmark_app.commands import model_verify
 
 def register(commands: options.Commands) -> None:
     parser = commands.add_parser(
-        "demo", help="watermark a small classifier and a picture, and find both marks"
+        "demo", description="Watermark a small classifier and a picture, and find both marks."
     )
     parser.set_defaults(run=run)
 

@@ -8,11 +8,11 @@ from stitchmark_app import options, output
 
 
 def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("keygen", help="make a secret for marking images")
+    parser = commands.add_parser("keygen", description="Make a secret for marking images.")
     parser.add_argument("secret", type=Path, metavar="SECRET", help="the file to write")
     parser.add_argument("--rotate", action="store_true", help="add a new key to an existing secret")
     options.add_json(parser)
-    parser.set_defaults(run=run, tensorflow=False)
+    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
