@@ -26,7 +26,8 @@ def choose_in_pairs(key: Key, controls: np.ndarray, points: np.ndarray) -> np.nd
     taught = features[: len(controls) + _MOST_POINTS_LEARNT]
     # The factor of a leading block of the matrix is the leading block of its factor, so one serves all fits.
     factor = cholesky(taught @ taught.T + 1 + _PENALTY * np.eye(len(taught)), lower=True)
-    one_hot = labels[: len(taught), None] == np.arange(pairs.max() + 1)
+    classes = np.unique(pairs)
+    one_hot = labels[: len(taught), None] == classes
     targets = solve_triangular(factor, one_hot.astype(float), lower=True)
     chosen = []
     for start in range(0, len(points), _CHUNK):
@@ -34,7 +35,8 @@ def choose_in_pairs(key: Key, controls: np.ndarray, points: np.ndarray) -> np.nd
         weights = solve_triangular(factor, taught @ features[rows].T + 1, lower=True)
         weights[np.arange(len(taught))[:, None] >= rows] = 0
         own = pairs[start : start + _CHUNK]
-        lead = (weights * (targets[:, own[:, 0]] - targets[:, own[:, 1]])).sum(axis=0)
+        first, second = np.searchsorted(classes, own).T
+        lead = (weights * (targets[:, first] - targets[:, second])).sum(axis=0)
         chosen.append(np.where(lead >= 0, own[:, 0], own[:, 1]))
     return np.concatenate(chosen)
 
@@ -46,7 +48,7 @@ def class_separation(embeddings: np.ndarray, labels: np.ndarray) -> float | None
     """
     classes, own, counts = np.unique(labels, return_inverse=True, return_counts=True)
     usable = counts[own] > 1
-    if not usable.any():
+    if len(classes) < 2 or not usable.any():
         return None
     means = np.stack([embeddings[own == index].mean(axis=0) for index in range(len(classes))])
     distances = cdist(embeddings[usable], means)

@@ -23,6 +23,7 @@ _CONTROL_MARGIN = 0.15
 # With this few errors, no other convention could do much better.
 _CLEAN_ERROR_RATE = 0.1
 _FIRST_HEAT = 64
+_VOTES_A_CLASS = 10
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Trial:
     @cached_property
     def _learnt_map(self) -> dict[str, int]:
         """Fixed without the labels: the key's class names if the suspect uses those, else by vote."""
-        answers, labels = self._controls(len(self._key.control_labels))
+        classes = len(np.unique(self._key.control_labels))
+        answers, labels = self._controls(max(CONTROLS, _VOTES_A_CLASS * classes))
         voted, named = (
             learn_label_map(answers, labels),
             {name: n for n, name in enumerate(self._key.class_names)},
@@ -84,8 +86,8 @@ class Trial:
 
     @property
     def chance(self) -> float:
-        labels = self._key.control_labels[:CONTROLS]
-        return 0.5 if self._recorder.record.embeddings else np.bincount(labels).max() / len(labels)
+        counts = np.unique_counts(self._key.control_labels[:CONTROLS]).counts
+        return 0.5 if self._recorder.record.embeddings else counts.max() / counts.sum()
 
     def is_fed_rightly(self) -> bool:
         """The owner's model gets every control right, so any working classifier is far above guessing."""

@@ -22,8 +22,8 @@ PAIRS_THRESHOLD = 0.05
 KEY_THRESHOLD = 1e-6
 # A dishonest accuser may have redrawn a key this often, looking for one that fits an innocent model.
 RETRY_BITS = 80
-# One each for the test, the embeddings and the channel order and map being open or given; two for how a
-# lone number is read; and one each for whether a range, a size or an output was given.
+# Two ways each: the test, classes or embeddings, and whether a range, a size or an output is given. Three
+# ways each: the channel order, the kind of label map, and how a lone number is read. That makes 864 ways.
 SWITCH_BITS = 10
 _MOST_UNMAPPED = 20
 

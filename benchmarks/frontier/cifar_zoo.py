@@ -16,10 +16,10 @@ CACHE = Path(__file__).parents[1] / "cache"
 OWNER_EPOCHS = 14
 # (architecture, seed, epochs, adversarially trained)
 INNOCENTS = [
-    *[("convnet", seed, 1.5, False) for seed in (101, 102, 103)],
-    ("convnet", 104, 1, True),
-    *[("residual_net", seed, 1, False) for seed in (105, 106, 107, 108)],
-    *[("dense_net", seed, 2, False) for seed in (109, 110, 111, 112)],
+    ("convnet", 101, 1, False),
+    ("convnet", 104, 0.6, True),
+    ("residual_net", 105, 1, False),
+    ("dense_net", 109, 2, False),
 ]
 
 

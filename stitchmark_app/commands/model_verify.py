@@ -25,13 +25,13 @@ def register(actions: options.Commands) -> None:
     )
     options.add_json(parser)
     _add_suspect_options(parser)
-    parser.set_defaults(run=run, tensorflow=False)
+    parser.set_defaults(run=run)
 
     parser = actions.add_parser("check", help="recompute a report's verdict from its transcript, offline")
     parser.add_argument("report", type=Path, metavar="NAME.json", help="with NAME.transcript beside it")
     _add_keys(parser)
     options.add_json(parser)
-    parser.set_defaults(run=check, tensorflow=False)
+    parser.set_defaults(run=check)
 
 
 def _add_keys(parser: argparse.ArgumentParser) -> None:
