@@ -1,50 +1,151 @@
 """`find_mark`: the owner's verdict on one image."""
 
 import math
-import sys
+from dataclasses import replace
 
-from detect.finding import THRESHOLD, Finding, Mark, is_too_small
-from detect.search import MAX_TRIES, Search
+import numpy as np
+
+from detect.damage import is_damaged
+from detect.finding import THRESHOLD, Finding, Mark, Polygon, is_too_small
+from detect.outlines import area, share_inside
+from detect.poses import LARGEST_SIDE
+from detect.readings import Result, marks_of, results
+from detect.search import Search
+from ganmark import grid
 from ganmark.keyed import mark_key
-from ganmark.layers import SYMBOLS
-from ganmark.read import Reading, log_tail
+from ganmark.sync.view import Box
 from stitchmark.errors import InputError
-from stitchmark.pixels import Image, as_array
+from stitchmark.pixels import Image, as_array, flatten
 from stitchmark.secret import Secret, require_secret
 
 _SEARCHED_SIDE = 32
 # A weaker reading may be a misaligned one, which a later try would improve enough to give the message.
 _CONCLUSIVE_Z = 14.0
+# Marks that cover this share of the image leave no room for another.
+_COVERED = 0.93
 
 
 def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Finding:
-    """Look for the mark of any of `secret`'s keys, in a copy that may be cropped, scaled, turned or mirrored.
+    """Look for the marks of all of `secret`'s keys, anywhere in an image.
 
-    The p-value holds for every image that was made without the secret, and allows for every key, nonce and
+    The picture may be cropped, scaled, turned, mirrored, cut out, shown in a page or photographed from the
+    side. The p-value holds for every image that was made without the secret, and allows for every key and
     alignment that is tried.
+
+    Args:
+        image: A uint8 array (H×W, H×W×3 or H×W×4) or a PIL image.
+        secret: The secret that may have marked it.
+        threshold: The accepted chance of a false hit.
+
+    Returns:
+        The verdict, with each mark's message and outline. It is true if a mark was found.
+
+    Raises:
+        InputError: `image` is not an image, `secret` is not a secret, or `threshold` is not a probability.
+
+    Example:
+        >>> import PIL.Image
+        >>> secret = stitchmark.Secret.create()
+        >>> marked = ganmark.mark(PIL.Image.open("photo.jpg"), secret, message=42, refine=False)
+        >>> page = PIL.Image.new("RGB", (900, 600), "white")
+        >>> page.paste(marked, (200, 100))
+        >>> finding = detect.find_mark(page, secret)
+        >>> finding.found, finding.message, finding.marks[0].corners[0]
+        (True, 42, (200.0, 100.0))
     """
     if not 0 < threshold < 1:
         raise InputError(f"`threshold` is a probability between 0 and 1. Received: {threshold}.")
     pixels = as_array(image)
     keys = [mark_key(key) for key in reversed(require_secret(secret).keys)]
     if min(pixels.shape[:2]) < _SEARCHED_SIDE:
-        return Finding(False, 1.0, too_small=True)
+        return Finding(False, 1.0, too_small=True, threshold=threshold)
+    searched = _searched(pixels)
+    search, tally = Search(searched, keys), _Tally(Box.of(searched).corners, threshold)
+    for placement in search:
+        # A mark is of one version, so the others need no reading.
+        if any(map(tally.add, results(placement))) and tally.is_complete():
+            break
+    scale = pixels.shape[1] / searched.shape[1], pixels.shape[0] / searched.shape[0]
+    marks, transplants = (tuple(_scaled(mark, scale) for mark in kind) for kind in (tally.marks(), tally.transplants))
+    if marks:
+        messages, first = {mark.message for mark in marks} - {None}, marks[0]
+        message, bound = messages.pop() if len(messages) == 1 else None, any(mark.version > 1 for mark in marks)
+        return Finding(True, first.p_value, message, key=first.key, score=first.score, bound=bound, marks=marks, transplants=transplants, threshold=threshold)
+    missed = Finding(False, tally.least_p_value, score=tally.best_score, threshold=threshold)
+    if transplants:
+        return replace(missed, p_value=1.0, transplanted=True, transplants=transplants)
+    if is_too_small(pixels):
+        return replace(missed, too_small=True)
+    return replace(missed, too_damaged=search.saw_waves or is_damaged(search.grey))
 
-    def log_p(reading: Reading) -> float:
-        return log_tail(reading.z, len(keys) * MAX_TRIES * SYMBOLS)
 
-    readings = (Reading.of(key, folded) for key, folded in Search(pixels, keys))
-    best = next(readings)
-    while not (best.z > _CONCLUSIVE_Z and log_p(best) < math.log(threshold)) and (
-        other := next(readings, None)
-    ):
-        best = max(best, other, key=lambda reading: reading.z)
-    p_value = max(math.exp(log_p(best)), sys.float_info.min)
-    if log_p(best) < math.log(threshold):
-        height, width = pixels.shape[:2]
-        frame = ((0, 0), (width, 0), (width, height), (0, height))
-        mark = Mark(best.message(), p_value, frame, frame, best.key.fingerprint, best.z, 1)
-        return Finding(
-            True, p_value, mark.message, key=mark.key, score=best.z, marks=(mark,), threshold=threshold
-        )
-    return Finding(False, p_value, too_small=is_too_small(pixels), score=best.z)
+def _searched(pixels: np.ndarray) -> np.ndarray:
+    """Grey or RGB, and no larger than the search can use. Transparency shows mid-grey."""
+    pixels = pixels if pixels.ndim == 2 else flatten(pixels, 128)
+    # By a whole factor, which is quick, and leaves the mark's finest chips at least a pixel wide.
+    factor = math.ceil(math.sqrt(pixels.shape[0] * pixels.shape[1]) / LARGEST_SIDE)
+    height, width = (max(_SEARCHED_SIDE, side // factor) for side in pixels.shape[:2])
+    return pixels if factor == 1 else grid.resampled(pixels, (height, width))
+
+
+class _Tally:
+    """The marks so far. Several tries may meet one mark, and the best of them stands for it."""
+
+    def __init__(self, frame: np.ndarray, threshold: float) -> None:
+        self._frame, self._threshold = frame, threshold
+        self._marks: list[Mark] = []
+        self.transplants: list[Mark] = []
+        self.least_p_value, self.best_score = 1.0, 0.0
+
+    def add(self, result: Result) -> bool:
+        """Returns whether the result holds a mark."""
+        self.least_p_value = min(self.least_p_value, result.p_value)
+        self.best_score = max(self.best_score, result.reading.z)
+        if result.p_value < self._threshold:
+            for mark in marks_of(result, self._frame, self._threshold):
+                self._keep(mark)
+            return True
+        if result.transplanted:
+            mark = result.mark(result.placement.outline())
+            if not any(_overlap(mark, other) for other in self.transplants):
+                self.transplants.append(mark)
+        return False
+
+    def _keep(self, mark: Mark) -> None:
+        same = [
+            other
+            for other in self._marks
+            if other.key == mark.key
+            and _overlap(mark, other)
+            and (mark.message == other.message or None in (mark.message, other.message))
+        ]
+        best = max([*same, mark], key=lambda one: (one.message is not None, one.score))
+        self._marks = [other for other in self._marks if other not in same] + [best]
+
+    def marks(self) -> list[Mark]:
+        """Strongest first. None that lies in a transplant: a part of one may be too faint to show the misfit."""
+        clear = [
+            mark
+            for mark in self._marks
+            if not any(other.key == mark.key and _share_inside(mark, other) > 0.5 for other in self.transplants)
+        ]
+        return sorted(clear, key=lambda mark: (mark.p_value, -mark.score))
+
+    def is_complete(self) -> bool:
+        settled = [m for m in self._marks if (m.message is not None or m.score > _CONCLUSIVE_Z) and not m.replaced]
+        return sum(area(np.array(mark.outline)) for mark in settled) > _COVERED * area(self._frame)
+
+
+def _share_inside(mark: Mark, other: Mark) -> float:
+    return share_inside(np.array(mark.outline), np.array(other.outline))
+
+
+def _overlap(mark: Mark, other: Mark) -> bool:
+    return max(_share_inside(mark, other), _share_inside(other, mark)) > 0.5
+
+
+def _scaled(mark: Mark, scale: tuple[float, float]) -> Mark:
+    def scaled(polygon: Polygon) -> Polygon:
+        return tuple((round(x * scale[0], 1), round(y * scale[1], 1)) for x, y in polygon)
+
+    return replace(mark, corners=scaled(mark.corners), outline=scaled(mark.outline), replaced=tuple(map(scaled, mark.replaced)))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ganmark.sync.view import WHOLE, Box, View, between, mapped, warped
 
 # A 4K screenshot at its own size. A photo with more pixels is searched at this size, and a page at twice it.
 _FINEST = 2900
+LARGEST_SIDE = 2 * _FINEST
 _WINDOW, _LARGE_WINDOW, _WHOLE_WINDOW = 128, 256, 512
 # A view with more windows than this gets windows that overlap less.
 _MANY_WINDOWS = 160
@@ -56,6 +57,10 @@ class PoseSearch:
         self._view = cache(lambda side: View.scaled(grey, side))
         self._certain: list[Aligned] = []
 
+    @cached_property
+    def quadrilaterals(self) -> list[np.ndarray]:
+        return quadrilaterals(self._view(WHOLE), _QUADRILATERALS)
+
     def crops(self) -> Iterator[Aligned]:
         """The image as one window: a part of one picture, scaled, turned or stretched."""
         for side, count in [(WHOLE, 3), (WHOLE // 2, 3), (WHOLE // 4, 1)]:
@@ -66,7 +71,7 @@ class PoseSearch:
     def parts(self, page: bool) -> Iterator[Aligned]:
         """Windows at every scale: cut-outs, and pictures in a page or a collage."""
         finest, leads = (
-            min(self._side, 2 * _FINEST if page else _FINEST),
+            min(self._side, LARGEST_SIDE if page else _FINEST),
             self._leads(self._view(WHOLE // 2), 96),
         )
         for side in (WHOLE * 2**octave for octave in itertools.count()):
@@ -80,7 +85,7 @@ class PoseSearch:
 
     def slanted(self) -> Iterator[Aligned]:
         """A picture in perspective: straightened by its edges, or in small windows that are nearly flat."""
-        for corners in quadrilaterals(self._view(WHOLE), _QUADRILATERALS):
+        for corners in self.quadrilaterals:
             if not self._is_covered(corners.mean(axis=0)):
                 yield from self._followed(
                     self._leads(self._straightened(corners), _WHOLE_WINDOW, [Spectra.stretched]), 1
@@ -140,7 +145,7 @@ class PoseSearch:
         corners = mapped(np.linalg.inv(pose.homography), pose.box.corners)
         chips = math.hypot(*pose.box[2:]) / np.linalg.norm(corners[:2] - corners[2:], axis=1).min()
         side = WHOLE * 2 ** math.ceil(math.log2(chips * self._side / SCALES[1] / WHOLE))
-        return self._view(min(side, self._side, 2 * _FINEST))
+        return self._view(min(side, self._side, LARGEST_SIDE))
 
 
 def _centre(view: View, window: Box) -> np.ndarray:

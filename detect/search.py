@@ -1,66 +1,139 @@
 """The ways of laying an image on the mark's grid that are worth a try, cheapest first.
 
-Nothing here looks at the proof layer. So these tries are independent of the signs that score them, and
-the p-value only has to allow for their number.
+Nothing here looks at the signs that a verdict rests on, nor learns how a try scored. So the tries are
+independent of those signs, and the p-value only has to allow for their number: each says how many it
+counts as, and the reciprocals of those counts add up to at most 1.
 """
 
-import math
-from collections.abc import Iterator
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
+import cv2
 import numpy as np
 
-from detect.alignment import Aligner, folded_residual
-from detect.spectrum import Spectrum
+from detect.outlines import outline_of
+from detect.poses import CERTAIN_Z, Aligned, PoseSearch
+from detect.regions import rectangles
 from ganmark import grid
+from ganmark.bands import Patch
 from ganmark.keyed import MarkKey
-from ganmark.read import residual
+from ganmark.reading import residual
+from ganmark.sync.alignment import CELL, MOST_CHIPS, Agreement
+from ganmark.sync.view import Box, between, filled, mapped, translation, warped
 
-# (geometric mean of the sides to work at, least and most chips across one of those pixels)
-_WHOLE_OR_CROP = (400, (0.2, 1.35))
-_PART_OF_A_PAGE = (800, (0.55, 1.5))
-_GUESSES = 5
-_POLISHED = 2
-MAX_TRIES = 2 * 8 + 2 * _POLISHED
+# Half of the chance of a false hit goes to the whole image, and a quarter each to rectangles and to poses.
+_WHOLE_TRIES, _QUARTER = 12, 4
+# Windows find a picture that is larger than this by its sync waves, without its edges.
+_THUMBNAIL_SIDE = 2 * grid.SIDE
 
 
-class _Level:
-    def __init__(self, pixels: np.ndarray, side: int, chips: tuple[float, float]) -> None:
-        factor = side / math.sqrt(pixels.shape[0] * pixels.shape[1])
-        if factor > 1:
-            # Enlarging adds nothing, so keep the pixels and widen the range of scales instead.
-            factor, chips = 1, (chips[0], min(chips[1] * factor, 2.5))
-        height, width = (max(1, round(length * factor)) for length in pixels.shape[:2])
-        self.luma = grid.luma(pixels, (height, width))
-        self.detail = residual(self.luma)
-        self.spectrum = Spectrum(self.detail, chips)
+@dataclass(frozen=True)
+class Placement:
+    """One try. `homography` takes the image's pixels to chips, and `outline` gives the marked part's edge."""
 
-    def tries(self, key: MarkKey) -> Iterator[grid.Chips]:
-        aligner = Aligner(self.detail, key.sync)
-        poses = [aligner.place(matrix) for matrix in self.spectrum.guesses(key.sync.cycles, _GUESSES)]
-        for pose in sorted(poses, key=lambda pose: -pose.score)[:_POLISHED]:
-            yield folded_residual(self.luma, aligner.polish(pose))
+    key: MarkKey
+    patch: Patch
+    homography: np.ndarray
+    tries: float
+    outline: Callable[[], np.ndarray]
 
 
 class Search:
-    """Yields folded residuals with the key to score each against: at most `MAX_TRIES` a key."""
+    """Yields the placements of grey or RGB pixels, for each key.
 
-    def __init__(self, pixels: np.ndarray, keys: list[MarkKey]) -> None:
-        self._pixels, self._keys = pixels, keys
-        self._shape = pixels.shape[0], pixels.shape[1]
+    Attributes:
+        saw_waves: Some placement so far had a key's sync waves beyond doubt.
+    """
 
-    def __iter__(self) -> Iterator[tuple[MarkKey, grid.Chips]]:
-        for folded in self._in_place():
-            yield from ((key, folded) for key in self._keys)
-        levels = [_WHOLE_OR_CROP]
-        if math.prod(self._shape) > (1.2 * _WHOLE_OR_CROP[0]) ** 2:
-            levels.append(_PART_OF_A_PAGE)
-        for side, chips in levels:
-            level = _Level(self._pixels, side, chips)
-            yield from ((key, folded) for key in self._keys for folded in level.tries(key))
+    def __init__(self, pixels: np.ndarray, keys: Sequence[MarkKey]) -> None:
+        self._pixels, self._keys, self._frame = pixels, keys, Box.of(pixels)
+        self._shapes: list[np.ndarray] = []
+        self._poses_tried: Counter[MarkKey] = Counter()
+        self.saw_waves = False
 
-    def _in_place(self) -> Iterator[grid.Chips]:
-        """The whole picture at any size, mirrored or turned by quarters. This needs no sync waves."""
-        for shape in dict.fromkeys([grid.grid_shape(self._shape), grid.scaled_shape(self._shape)]):
-            detail = residual(grid.luma(self._pixels, shape))
-            for side in (detail, detail[:, ::-1]):
-                yield from (grid.fold(np.rot90(side, quarters)) for quarters in range(4))
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return self._pixels if self._pixels.ndim == 2 else cv2.cvtColor(self._pixels, cv2.COLOR_RGB2GRAY)
+
+    def __iter__(self) -> Iterator[Placement]:
+        yield from self._whole()
+        boxes, poses = rectangles(self.grey), PoseSearch(self.grey, self._keys)
+        self._shapes = [box.corners for box in boxes]
+        yield from map(self._straightened, poses.crops())
+        yield from self._thumbnails(boxes)
+        self._shapes += poses.quadrilaterals
+        yield from map(self._straightened, itertools.chain(poses.parts(page=bool(boxes)), poses.slanted()))
+
+    def _patches(self, box: Box) -> Iterator[Patch]:
+        """A small picture was marked on its own pixels, or else is a shrunken copy of a larger one."""
+        size = box.height, box.width
+        for shape in dict.fromkeys([grid.grid_shape(size), grid.scaled_shape(size)]):
+            yield Patch.whole(self._pixels[box.slices], shape)
+
+    def _whole(self) -> Iterator[Placement]:
+        """The image as a whole picture: upright, mirrored, and in whichever other way suits the waves best."""
+        patches = []
+        for patch in self._patches(self._frame):
+            patches.append(patch)
+            yield from (self._in_place(key, patch, self._frame.corners) for key in self._keys)
+        for patch, key in itertools.product(patches, self._keys):
+            detail = residual(patch.luma)
+            others = list(itertools.product((False, True), (1, 2, 3)))
+            best = max(others, key=lambda way: _agreement(key, _turned(detail, *way)).total)
+            for mirror, quarters in [(True, 0), best]:
+                colours = _turned(patch.colours, mirror, quarters)
+                corners = np.roll(self._frame.corners[[1, 0, 3, 2] if mirror else slice(None)], -quarters, axis=0)
+                yield self._in_place(key, Patch(colours, _middle(colours)), corners)
+
+    def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray) -> Placement:
+        def outline() -> np.ndarray:
+            agreement = _agreement(key, residual(patch.luma))
+            if agreement.score(agreement.region) < CERTAIN_Z:
+                return self._frame.corners
+            return outline_of(agreement, homography, self._frame.corners, [])
+
+        homography = _onto(patch, corners)
+        return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline)
+
+    def _thumbnails(self, boxes: list[Box]) -> Iterator[Placement]:
+        """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails have lost."""
+        small = [box for box in boxes if box.width * box.height < _THUMBNAIL_SIDE**2]
+        tries = _QUARTER * 2 * len(small) * len(self._keys)
+        for box in small:
+            for patch, key in itertools.product(self._patches(box), self._keys):
+                yield Placement(key, patch, _onto(patch, box.corners), tries, partial(np.copy, box.corners))
+
+    def _straightened(self, aligned: Aligned) -> Placement:
+        key, (homography, matched, _, score), agreement = aligned
+        self.saw_waves |= score > CERTAIN_Z
+        outline = outline_of(agreement, homography, self._frame.corners, self._shapes)
+        on_chips = mapped(homography, outline)
+        box = Box.around(on_chips, multiple=CELL).within(Box.around(matched.corners, MOST_CHIPS / 2, CELL))
+        colours, valid = warped(self._pixels, homography, box)
+        patch = Patch(colours, (-box.top, -box.left), valid * filled(on_chips - box[:2], valid.shape))
+        self._poses_tried[key] += 1
+        # 1/2 + 1/6 + 1/12 + ... is 1, so the first poses cost little and their number needs no limit.
+        tries = _QUARTER * self._poses_tried[key] * (self._poses_tried[key] + 1) * len(self._keys)
+        return Placement(key, patch, homography, tries, lambda: outline)
+
+
+def _turned(image: np.ndarray, mirror: bool, quarters: int) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(image[:, ::-1] if mirror else image, quarters))
+
+
+def _middle(image: np.ndarray) -> tuple[int, int]:
+    return image.shape[0] // 2, image.shape[1] // 2
+
+
+def _onto(patch: Patch, corners: np.ndarray) -> np.ndarray:
+    """From the image's pixels to chips, for a patch that has these corners in the image."""
+    return translation(-patch.origin[1], -patch.origin[0]) @ between(corners, Box.of(patch.colours).corners)
+
+
+def _agreement(key: MarkKey, detail: np.ndarray) -> Agreement:
+    """For the residual of a whole, upright picture."""
+    row, column = _middle(detail)
+    return Agreement(detail, Box(-column, -row, detail.shape[1], detail.shape[0]), key)

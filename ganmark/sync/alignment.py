@@ -10,7 +10,7 @@ from scipy import fft
 
 from ganmark.grid import PERIOD
 from ganmark.keyed import MarkKey, Waves
-from ganmark.read import residual
+from ganmark.reading import residual
 from ganmark.sync.view import Box, View, mapped, translation, warped
 
 # Agreement with the waves is summed over squares of this many chips a side.
@@ -19,7 +19,7 @@ _SHIFTS = 576
 # Unmarked windows reach the first about once in 20 tries, and refinement seldom lifts them to the second.
 PLACED_Z, REFINED_Z = 5.45, 9.0
 _ROUNDS = 16
-_MOST_CHIPS = 640
+MOST_CHIPS = 640
 # The waves pull a pose in from about one chip away, so no step may be longer.
 _LONGEST_STEP, _SETTLED = 0.8, 0.06
 
@@ -97,11 +97,11 @@ class Agreement:
         self.box, self._detail, self._key = box, detail, key
         match, self._energy = cell_sums(detail * self._template(0)), cell_sums(detail * detail)
         self.sign = sign or (1 if match.sum() > 0 else -1)
-        self._match = self.sign * match
         # Cells of flat colour say nothing either way.
         self._norm = np.sqrt(self._energy + 1)
         self.telling = self._energy > 1
-        self.scores = self._match / self._norm
+        self.scores = self.sign * match / self._norm
+        self.total = float(self.scores.sum())
 
     def _template(self, index: int) -> np.ndarray:
         rows, columns = (np.arange(span.start, span.stop) % PERIOD for span in self.box.slices)
@@ -186,8 +186,8 @@ def refine(view: View, pose: Pose, key: MarkKey) -> tuple[Pose, Agreement] | Non
         wider = Box.around(matched, max(24, 0.25 * np.ptp(matched, axis=0).max()), CELL)
         frame = np.clip(
             mapped(homography @ to_view, Box.of(view.luma).corners),
-            centre - _MOST_CHIPS,
-            centre + _MOST_CHIPS,
+            centre - MOST_CHIPS,
+            centre + MOST_CHIPS,
         )
         wider = wider.within(Box.around(frame, multiple=CELL))
         if (length < _SETTLED and wider.within(box) == wider) or min(wider[2:]) < 2 * CELL:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ganmark import grid
-from ganmark.read import residual
+from ganmark.reading import residual
 
 # A view's size is the geometric mean of its sides. At this one, a whole picture has 0.94 chips a pixel.
 WHOLE = 340

@@ -1,0 +1,86 @@
+"""From maps of evidence, with one value for each cell of chips, to polygons in the image."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ganmark.grid import SIDE
+from ganmark.sync.alignment import CELL, Agreement
+from ganmark.sync.view import Box, filled, mapped, translation
+
+# The share of a shape that the mark must be seen in. Edges vouch for a rectangle, but not for the frame.
+_OF_A_RECTANGLE, _OF_THE_FRAME = 0.4, 0.7
+_OF_THE_EVIDENCE = 0.85
+# In the rest of a shape, this share of the mark's strength shows that it is there too.
+_FAINT = 0.15
+
+
+class Cells(NamedTuple):
+    """Where a map of cells lies: `homography` takes the image's pixels to its columns and rows."""
+
+    homography: np.ndarray
+    shape: tuple[int, ...]
+
+    @classmethod
+    def at(cls, to_chips: np.ndarray, left: int, top: int, shape: tuple[int, ...]) -> Cells:
+        """For a map whose first cell starts at this chip."""
+        centre = (CELL - 1) / 2
+        return cls(np.diag([1 / CELL, 1 / CELL, 1]) @ translation(-left - centre, -top - centre) @ to_chips, shape)
+
+    def inside(self, polygon: np.ndarray) -> np.ndarray:
+        return filled(mapped(self.homography, polygon), self.shape)
+
+    def around(self, region: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        """One polygon around a region, cut off at the frame."""
+        smooth = cv2.resize(region.astype(np.float32), None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+        parts, _ = cv2.findContours((smooth > 0.5).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        contour = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
+        # A side or a corner that the region nearly fills is straight, and only noise says otherwise.
+        upright = cv2.boxPoints(cv2.minAreaRect(contour))
+        points = upright if area(contour) > 0.88 * area(upright) else cv2.approxPolyDP(contour, 1.5, closed=True)
+        in_cells = (points.reshape(-1, 2) - 1.5) / 4
+        return np.clip(mapped(np.linalg.inv(self.homography), in_cells), frame[0], frame[2])
+
+
+def outline_of(agreement: Agreement, to_chips: np.ndarray, frame: np.ndarray, shapes: Iterable[np.ndarray]) -> np.ndarray:
+    """The edge of the part where the sync waves are: one of `shapes` or the frame, if any of those fits."""
+    region, scores = agreement.region, agreement.scores
+    cells = Cells.at(to_chips, *agreement.box[:2], scores.shape)
+    fitting = []
+    for shape, least in [*((shape, _OF_A_RECTANGLE) for shape in shapes), (frame, _OF_THE_FRAME)]:
+        inside = cells.inside(shape)
+        if (held := scores[region & inside].sum()) < _OF_THE_EVIDENCE * scores[region].sum():
+            continue
+        size = area(mapped(cells.homography, shape))
+        # Flat colour may have lost the mark, but a page's background is larger than any picture.
+        if size < 1.25 * (SIDE / CELL) ** 2:
+            size -= (inside & ~agreement.telling).sum()
+        seen = (region & inside & agreement.telling).sum()
+        if seen > least * size or scores[inside & ~region].sum() > _FAINT * scores[region].mean() * (size - seen):
+            # Of shapes that hold nearly the same evidence, the smallest.
+            fitting.append((held + scores[inside & ~region].sum() - 0.05 * scores[region].mean() * size, shape))
+    return max(fitting, key=lambda fit: fit[0])[1] if fitting else cells.around(region, frame)
+
+
+def corners_of(outline: np.ndarray) -> np.ndarray:
+    """Four points around an outline, clockwise from the top left."""
+    corners = outline if len(outline) == 4 else Box.around(outline).corners
+    return clockwise(corners)
+
+
+def clockwise(polygon: np.ndarray) -> np.ndarray:
+    """As the image shows it, from the point nearest the top left."""
+    polygon = polygon if cv2.contourArea(polygon.astype(np.float32), oriented=True) > 0 else polygon[::-1]
+    return np.roll(polygon, -polygon.sum(axis=1).argmin(), axis=0)
+
+
+def area(polygon: np.ndarray) -> float:
+    return cv2.contourArea(polygon.astype(np.float32))
+
+
+def share_inside(polygon: np.ndarray, other: np.ndarray) -> float:
+    """The share of one polygon's convex hull that lies in another's."""
+    hull, other_hull = (cv2.convexHull(points.astype(np.float32)) for points in (polygon, other))
+    return cv2.intersectConvexConvex(hull, other_hull)[0] / max(area(hull), 1)

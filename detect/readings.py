@@ -1,0 +1,144 @@
+"""Read one placement in each version of the format, and turn a reading that holds into marks."""
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from detect.finding import Mark, Polygon
+from detect.outlines import Cells, clockwise, corners_of
+from detect.search import Placement
+from ganmark import grid, reading, version1
+from ganmark.significance import log_tail
+from ganmark.sync.alignment import CELL, cell_sums, marked_region
+
+_VERSIONS = 2
+# A part counts as replaced if it has under this share of the mark's strength, where this many deviations were due.
+_REMAINS, _DUE_Z = 0.12, 8.0
+_LEAST_REPLACED_CELLS = 24
+# Where two copies were spliced, a cell belongs to each message with this share of the best one's match.
+_OF_THE_BEST = 0.75
+# The rectangles that a second mark on the same grid is looked for in have their sides on these many lines.
+_LINES = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one placement gave, in one version.
+
+    `log_p` allows for every try, and is 0 if the mark does not fit the picture.
+    """
+
+    placement: Placement
+    reading: reading.Reading | version1.Reading
+    log_p: float
+
+    @property
+    def p_value(self) -> float:
+        return max(math.exp(self.log_p), sys.float_info.min)
+
+    @property
+    def transplanted(self) -> bool:
+        return isinstance(self.reading, reading.Reading) and self.reading.transplanted
+
+    def mark(self, outline: np.ndarray, message: int | None = None, replaced: tuple[Polygon, ...] = ()) -> Mark:
+        corners, key = _polygon(corners_of(outline)), self.placement.key.fingerprint
+        return Mark(message, self.p_value, corners, _polygon(outline), key, self.reading.z, self.reading.version, replaced)
+
+
+def results(placement: Placement) -> Iterator[Result]:
+    """The newest version first."""
+    yield _scored(placement, reading.Reading.of(placement.key, placement.patch))
+    patch = placement.patch
+    old = version1.Reading.of(placement.key, grid.fold(reading.residual(patch.luma, patch.valid), patch.origin))
+    yield Result(placement, old, log_tail(old.z, version1.TRIES * _VERSIONS * placement.tries))
+
+
+def _scored(placement: Placement, read: reading.Reading, parts: int = 1) -> Result:
+    log_p = log_tail(read.z, reading.TRIES * _VERSIONS * placement.tries * parts)
+    return Result(placement, read, log_p if log_p < 0 and read.fits else 0.0)
+
+
+def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
+    """One mark for each message in a result that was found."""
+    outline, read, patch = result.placement.outline(), result.reading, result.placement.patch
+    if isinstance(read, version1.Reading):
+        maps = _version1_messages(result.placement, read)
+        return _by_message(result, maps, outline, frame) if len(maps) > 1 else [result.mark(outline, next(iter(maps), None))]
+    if len(messages := read.messages()) > 1:
+        return _by_message(result, {message: read.message_cells(message) for message in messages}, outline, frame)
+    cells = _cells(result, read.visible.shape)
+    gaps = _gaps(read.cells, read.visible * cells.inside(outline))
+    # Two customers' copies may differ in their nonce, so that each is a gap in the other.
+    for gap in gaps:
+        other = _scored(result.placement, read.within(_rectangle_like(gap)), math.comb(_LINES, 2) ** 2)
+        if other.p_value < threshold and other.reading.nonce != read.nonce:
+            return [
+                part.mark(cells.around(marked_region(whole.cells), frame), whole.message())
+                for part, whole in [(result, read), (other, other.reading)]
+            ]
+    replaced = tuple(_polygon(cells.around(gap, frame)) for gap in gaps)
+    return [result.mark(outline, next(iter(messages), None), replaced)]
+
+
+def _cells(result: Result, shape: tuple[int, ...]) -> Cells:
+    top, left = result.reading.corner if isinstance(result.reading, reading.Reading) else (0, 0)
+    row, column = result.placement.patch.origin
+    return Cells.at(result.placement.homography, left - column, top - row, shape)
+
+
+def _by_message(result: Result, maps: dict[int, np.ndarray], outline: np.ndarray, frame: np.ndarray) -> list[Mark]:
+    """A splice gives each message its own part. An average of copies gives each the whole."""
+    local = {message: cv2.GaussianBlur(scores, (0, 0), 2) for message, scores in maps.items()}
+    best, marks = np.max(list(local.values()), axis=0), []
+    cells = _cells(result, best.shape)
+    for message, scores in maps.items():
+        own = (local[message] > _OF_THE_BEST * best) & cells.inside(outline)
+        region = marked_region(np.where(own, scores, -0.5).astype(np.float32))
+        marks.append(result.mark(cells.around(region, frame) if region.any() else outline, message))
+    return marks
+
+
+def _version1_messages(placement: Placement, read: version1.Reading) -> dict[int, np.ndarray]:
+    """Each message with its evidence by cell. The next one is read from where those before are absent."""
+    patch, maps = placement.patch, {}
+    rest = detail = reading.residual(patch.luma, patch.valid)
+    places, noise = grid.places(detail.shape, patch.origin), np.sqrt(cell_sums(detail * detail) + 1)
+    while (message := read.message()) is not None and message not in maps:
+        signs = version1.signs(read.key, f"check/{read.nonce}/{message}").take(places)
+        maps[message] = cell_sums(detail * signs) / noise
+        absent = ~marked_region(maps[message])
+        rest = rest * cv2.resize(absent.view(np.uint8), detail.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        read = version1.Reading.of(read.key, grid.fold(rest, patch.origin))
+    return maps
+
+
+def _gaps(scores: np.ndarray, visible: np.ndarray) -> list[np.ndarray]:
+    """Each region that has content enough to hold the mark, and clearly lacks it."""
+    strength = (scores * visible).sum() / (np.square(visible).sum() + 1e-9)
+    lack = cv2.GaussianBlur((visible * (0.4 * strength * visible - scores)).astype(np.float32), (0, 0), 1.5)
+    count, labels, sizes, _ = cv2.connectedComponentsWithStats((lack > 0.05 * strength).view(np.uint8))
+    gaps = []
+    for gap in (labels == label for label in range(1, count) if sizes[label, cv2.CC_STAT_AREA] >= _LEAST_REPLACED_CELLS):
+        weight = np.square(visible[gap]).sum()
+        if strength * np.sqrt(weight) > _DUE_Z and (scores * visible)[gap].sum() < _REMAINS * strength * weight:
+            gaps.append(gap)
+    return gaps
+
+
+def _rectangle_like(region: np.ndarray) -> np.ndarray:
+    """Of a fixed set of rectangles, which can be counted as tries, the one that is most like the region."""
+    rows, columns = (itertools.combinations(np.linspace(0, side, _LINES).astype(int), 2) for side in region.shape)
+    sides = max(itertools.product(rows, columns), key=lambda pair: (region[slice(*pair[0]), slice(*pair[1])] - 0.5).sum())
+    rectangle = np.zeros_like(region)
+    rectangle[slice(*sides[0]), slice(*sides[1])] = True
+    return rectangle
+
+
+def _polygon(points: np.ndarray) -> Polygon:
+    """Users count from the corner of the first pixel, and OpenCV from its centre."""
+    return tuple((round(x, 1) + 0.0, round(y, 1) + 0.0) for x, y in (clockwise(points) + 0.5).tolist())
