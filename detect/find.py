@@ -9,8 +9,8 @@ from detect.damage import is_damaged
 from detect.finding import THRESHOLD, Finding, Mark, Polygon, is_too_small
 from detect.outlines import area, share_inside
 from detect.poses import LARGEST_SIDE
-from detect.readings import Result, marks_of, results
-from detect.search import Search
+from detect.readings import marks_of, results
+from detect.search import Placement, Search
 from ganmark import grid
 from ganmark.keyed import mark_key
 from ganmark.sync.view import Box
@@ -62,15 +62,29 @@ def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Fin
     searched = _searched(pixels)
     search, tally = Search(searched, keys), _Tally(Box.of(searched).corners, threshold)
     for placement in search:
-        # A mark is of one version, so the others need no reading.
-        if any(map(tally.add, results(placement))) and tally.is_complete():
+        if tally.add(placement) and tally.is_complete():
             break
     scale = pixels.shape[1] / searched.shape[1], pixels.shape[0] / searched.shape[0]
-    marks, transplants = (tuple(_scaled(mark, scale) for mark in kind) for kind in (tally.marks(), tally.transplants))
+    marks, transplants = (
+        tuple(_scaled(mark, scale) for mark in kind) for kind in (tally.marks(), tally.transplants())
+    )
     if marks:
         messages, first = {mark.message for mark in marks} - {None}, marks[0]
-        message, bound = messages.pop() if len(messages) == 1 else None, any(mark.version > 1 for mark in marks)
-        return Finding(True, first.p_value, message, key=first.key, score=first.score, bound=bound, marks=marks, transplants=transplants, threshold=threshold)
+        message, bound = (
+            messages.pop() if len(messages) == 1 else None,
+            any(mark.version > 1 for mark in marks),
+        )
+        return Finding(
+            True,
+            first.p_value,
+            message,
+            key=first.key,
+            score=first.score,
+            bound=bound,
+            marks=marks,
+            transplants=transplants,
+            threshold=threshold,
+        )
     missed = Finding(False, tally.least_p_value, score=tally.best_score, threshold=threshold)
     if transplants:
         return replace(missed, p_value=1.0, transplanted=True, transplants=transplants)
@@ -94,21 +108,25 @@ class _Tally:
     def __init__(self, frame: np.ndarray, threshold: float) -> None:
         self._frame, self._threshold = frame, threshold
         self._marks: list[Mark] = []
-        self.transplants: list[Mark] = []
+        self._transplants: list[Mark] = []
+        self._misfits: list[Mark] = []
         self.least_p_value, self.best_score = 1.0, 0.0
 
-    def add(self, result: Result) -> bool:
-        """Returns whether the result holds a mark."""
-        self.least_p_value = min(self.least_p_value, result.p_value)
-        self.best_score = max(self.best_score, result.reading.z)
-        if result.p_value < self._threshold:
-            for mark in marks_of(result, self._frame, self._threshold):
-                self._keep(mark)
-            return True
-        if result.transplanted:
-            mark = result.mark(result.placement.outline())
-            if not any(_overlap(mark, other) for other in self.transplants):
-                self.transplants.append(mark)
+    def add(self, placement: Placement) -> bool:
+        """Read a placement. Returns whether it holds a mark."""
+        moved = None
+        for result in results(placement):
+            self.least_p_value = min(self.least_p_value, result.p_value)
+            self.best_score = max(self.best_score, result.reading.z)
+            if result.p_value < self._threshold:
+                for mark in marks_of(result, self._frame, self._threshold):
+                    self._keep(mark)
+                return True
+            moved = result if result.transplanted else moved
+        if moved:
+            mark = moved.mark(placement.outline())
+            self._transplants.append(mark)
+            self._misfits += [] if moved.fits else [mark]
         return False
 
     def _keep(self, mark: Mark) -> None:
@@ -123,16 +141,27 @@ class _Tally:
         self._marks = [other for other in self._marks if other not in same] + [best]
 
     def marks(self) -> list[Mark]:
-        """Strongest first. None that lies in a transplant: a part of one may be too faint to show the misfit."""
+        """Strongest first. None that lies in a misfit, of which a small part may be too faint to show it."""
         clear = [
             mark
             for mark in self._marks
-            if not any(other.key == mark.key and _share_inside(mark, other) > 0.5 for other in self.transplants)
+            if not any(other.key == mark.key and _share_inside(mark, other) > 0.5 for other in self._misfits)
         ]
         return sorted(clear, key=lambda mark: (mark.p_value, -mark.score))
 
+    def transplants(self) -> list[Mark]:
+        """One for each place, and none where a mark was found."""
+        distinct: list[Mark] = []
+        marks = self.marks()
+        for mark in self._transplants:
+            if not any(_overlap(mark, other) for other in marks + distinct):
+                distinct.append(mark)
+        return distinct
+
     def is_complete(self) -> bool:
-        settled = [m for m in self._marks if (m.message is not None or m.score > _CONCLUSIVE_Z) and not m.replaced]
+        settled = [
+            m for m in self._marks if (m.message is not None or m.score > _CONCLUSIVE_Z) and not m.replaced
+        ]
         return sum(area(np.array(mark.outline)) for mark in settled) > _COVERED * area(self._frame)
 
 
@@ -148,4 +177,9 @@ def _scaled(mark: Mark, scale: tuple[float, float]) -> Mark:
     def scaled(polygon: Polygon) -> Polygon:
         return tuple((round(x * scale[0], 1), round(y * scale[1], 1)) for x, y in polygon)
 
-    return replace(mark, corners=scaled(mark.corners), outline=scaled(mark.outline), replaced=tuple(map(scaled, mark.replaced)))
+    return replace(
+        mark,
+        corners=scaled(mark.corners),
+        outline=scaled(mark.outline),
+        replaced=tuple(map(scaled, mark.replaced)),
+    )

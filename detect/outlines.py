@@ -27,7 +27,9 @@ class Cells(NamedTuple):
     def at(cls, to_chips: np.ndarray, left: int, top: int, shape: tuple[int, ...]) -> Cells:
         """For a map whose first cell starts at this chip."""
         centre = (CELL - 1) / 2
-        return cls(np.diag([1 / CELL, 1 / CELL, 1]) @ translation(-left - centre, -top - centre) @ to_chips, shape)
+        return cls(
+            np.diag([1 / CELL, 1 / CELL, 1]) @ translation(-left - centre, -top - centre) @ to_chips, shape
+        )
 
     def inside(self, polygon: np.ndarray) -> np.ndarray:
         return filled(mapped(self.homography, polygon), self.shape)
@@ -39,12 +41,16 @@ class Cells(NamedTuple):
         contour = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
         # A side or a corner that the region nearly fills is straight, and only noise says otherwise.
         upright = cv2.boxPoints(cv2.minAreaRect(contour))
-        points = upright if area(contour) > 0.88 * area(upright) else cv2.approxPolyDP(contour, 1.5, closed=True)
+        points = (
+            upright if area(contour) > 0.88 * area(upright) else cv2.approxPolyDP(contour, 1.5, closed=True)
+        )
         in_cells = (points.reshape(-1, 2) - 1.5) / 4
         return np.clip(mapped(np.linalg.inv(self.homography), in_cells), frame[0], frame[2])
 
 
-def outline_of(agreement: Agreement, to_chips: np.ndarray, frame: np.ndarray, shapes: Iterable[np.ndarray]) -> np.ndarray:
+def outline_of(
+    agreement: Agreement, to_chips: np.ndarray, frame: np.ndarray, shapes: Iterable[np.ndarray]
+) -> np.ndarray:
     """The edge of the part where the sync waves are: one of `shapes` or the frame, if any of those fits."""
     region, scores = agreement.region, agreement.scores
     cells = Cells.at(to_chips, *agreement.box[:2], scores.shape)
@@ -58,9 +64,13 @@ def outline_of(agreement: Agreement, to_chips: np.ndarray, frame: np.ndarray, sh
         if size < 1.25 * (SIDE / CELL) ** 2:
             size -= (inside & ~agreement.telling).sum()
         seen = (region & inside & agreement.telling).sum()
-        if seen > least * size or scores[inside & ~region].sum() > _FAINT * scores[region].mean() * (size - seen):
+        if seen > least * size or scores[inside & ~region].sum() > _FAINT * scores[region].mean() * (
+            size - seen
+        ):
             # Of shapes that hold nearly the same evidence, the smallest.
-            fitting.append((held + scores[inside & ~region].sum() - 0.05 * scores[region].mean() * size, shape))
+            fitting.append(
+                (held + scores[inside & ~region].sum() - 0.05 * scores[region].mean() * size, shape)
+            )
     return max(fitting, key=lambda fit: fit[0])[1] if fitting else cells.around(region, frame)
 
 

@@ -14,10 +14,10 @@ from detect.outlines import Cells, clockwise, corners_of
 from detect.search import Placement
 from ganmark import grid, reading, version1
 from ganmark.significance import log_tail
-from ganmark.sync.alignment import CELL, cell_sums, marked_region
+from ganmark.sync.alignment import cell_sums, marked_region
 
 _VERSIONS = 2
-# A part counts as replaced if it has under this share of the mark's strength, where this many deviations were due.
+# A part was replaced if it has under this share of the mark's strength, where this score was due.
 _REMAINS, _DUE_Z = 0.12, 8.0
 _LEAST_REPLACED_CELLS = 24
 # Where two copies were spliced, a cell belongs to each message with this share of the best one's match.
@@ -42,19 +42,36 @@ class Result:
         return max(math.exp(self.log_p), sys.float_info.min)
 
     @property
+    def fits(self) -> bool:
+        return isinstance(self.reading, version1.Reading) or self.reading.fits
+
+    @property
     def transplanted(self) -> bool:
         return isinstance(self.reading, reading.Reading) and self.reading.transplanted
 
-    def mark(self, outline: np.ndarray, message: int | None = None, replaced: tuple[Polygon, ...] = ()) -> Mark:
+    def mark(
+        self, outline: np.ndarray, message: int | None = None, replaced: tuple[Polygon, ...] = ()
+    ) -> Mark:
         corners, key = _polygon(corners_of(outline)), self.placement.key.fingerprint
-        return Mark(message, self.p_value, corners, _polygon(outline), key, self.reading.z, self.reading.version, replaced)
+        return Mark(
+            message,
+            self.p_value,
+            corners,
+            _polygon(outline),
+            key,
+            self.reading.z,
+            self.reading.version,
+            replaced,
+        )
 
 
 def results(placement: Placement) -> Iterator[Result]:
     """The newest version first."""
     yield _scored(placement, reading.Reading.of(placement.key, placement.patch))
     patch = placement.patch
-    old = version1.Reading.of(placement.key, grid.fold(reading.residual(patch.luma, patch.valid), patch.origin))
+    old = version1.Reading.of(
+        placement.key, grid.fold(reading.residual(patch.luma, patch.valid), patch.origin)
+    )
     yield Result(placement, old, log_tail(old.z, version1.TRIES * _VERSIONS * placement.tries))
 
 
@@ -65,12 +82,18 @@ def _scored(placement: Placement, read: reading.Reading, parts: int = 1) -> Resu
 
 def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
     """One mark for each message in a result that was found."""
-    outline, read, patch = result.placement.outline(), result.reading, result.placement.patch
+    outline, read = result.placement.outline(), result.reading
     if isinstance(read, version1.Reading):
         maps = _version1_messages(result.placement, read)
-        return _by_message(result, maps, outline, frame) if len(maps) > 1 else [result.mark(outline, next(iter(maps), None))]
+        return (
+            _by_message(result, maps, outline, frame)
+            if len(maps) > 1
+            else [result.mark(outline, next(iter(maps), None))]
+        )
     if len(messages := read.messages()) > 1:
-        return _by_message(result, {message: read.message_cells(message) for message in messages}, outline, frame)
+        return _by_message(
+            result, {message: read.message_cells(message) for message in messages}, outline, frame
+        )
     cells = _cells(result, read.visible.shape)
     gaps = _gaps(read.cells, read.visible * cells.inside(outline))
     # Two customers' copies may differ in their nonce, so that each is a gap in the other.
@@ -91,7 +114,9 @@ def _cells(result: Result, shape: tuple[int, ...]) -> Cells:
     return Cells.at(result.placement.homography, left - column, top - row, shape)
 
 
-def _by_message(result: Result, maps: dict[int, np.ndarray], outline: np.ndarray, frame: np.ndarray) -> list[Mark]:
+def _by_message(
+    result: Result, maps: dict[int, np.ndarray], outline: np.ndarray, frame: np.ndarray
+) -> list[Mark]:
     """A splice gives each message its own part. An average of copies gives each the whole."""
     local = {message: cv2.GaussianBlur(scores, (0, 0), 2) for message, scores in maps.items()}
     best, marks = np.max(list(local.values()), axis=0), []
@@ -123,17 +148,29 @@ def _gaps(scores: np.ndarray, visible: np.ndarray) -> list[np.ndarray]:
     lack = cv2.GaussianBlur((visible * (0.4 * strength * visible - scores)).astype(np.float32), (0, 0), 1.5)
     count, labels, sizes, _ = cv2.connectedComponentsWithStats((lack > 0.05 * strength).view(np.uint8))
     gaps = []
-    for gap in (labels == label for label in range(1, count) if sizes[label, cv2.CC_STAT_AREA] >= _LEAST_REPLACED_CELLS):
+    for gap in (
+        labels == label
+        for label in range(1, count)
+        if sizes[label, cv2.CC_STAT_AREA] >= _LEAST_REPLACED_CELLS
+    ):
         weight = np.square(visible[gap]).sum()
-        if strength * np.sqrt(weight) > _DUE_Z and (scores * visible)[gap].sum() < _REMAINS * strength * weight:
+        if (
+            strength * np.sqrt(weight) > _DUE_Z
+            and (scores * visible)[gap].sum() < _REMAINS * strength * weight
+        ):
             gaps.append(gap)
     return gaps
 
 
 def _rectangle_like(region: np.ndarray) -> np.ndarray:
     """Of a fixed set of rectangles, which can be counted as tries, the one that is most like the region."""
-    rows, columns = (itertools.combinations(np.linspace(0, side, _LINES).astype(int), 2) for side in region.shape)
-    sides = max(itertools.product(rows, columns), key=lambda pair: (region[slice(*pair[0]), slice(*pair[1])] - 0.5).sum())
+    rows, columns = (
+        itertools.combinations(np.linspace(0, side, _LINES).astype(int), 2) for side in region.shape
+    )
+    sides = max(
+        itertools.product(rows, columns),
+        key=lambda pair: (region[slice(*pair[0]), slice(*pair[1])] - 0.5).sum(),
+    )
     rectangle = np.zeros_like(region)
     rectangle[slice(*sides[0]), slice(*sides[1])] = True
     return rectangle

@@ -14,6 +14,7 @@ import jinja2
 from detect.finding import Finding
 from stitchmark import edits
 from stitchmark.atomic import refuse_existing, write_file
+from stitchmark.credentials import Credentials
 from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
 from stitchmark.secret import Secret, require_secret
@@ -31,6 +32,7 @@ class _Suspect:
     width: int
     height: int
     finding: Finding
+    credentials: Credentials | None
 
 
 class _Stored(Versioned):
@@ -73,13 +75,16 @@ class Report:
         )
         self._previews: dict[str, str] = {}
 
-    def add(self, name: str, content: bytes, finding: Finding) -> None:
+    def add(
+        self, name: str, content: bytes, finding: Finding, credentials: Credentials | None = None
+    ) -> None:
         """Add one suspect.
 
         Args:
             name: What to call it, such as its path or address.
             content: The bytes of its file.
             finding: What `find_mark` gave for that file's pixels.
+            credentials: What `stitchmark.read_credentials` gave for the file, to show who signed it.
 
         Raises:
             InputError: `content` is not an image.
@@ -87,7 +92,9 @@ class Report:
         pixels, digest = read_pixels(content), hashlib.sha256(content).hexdigest()
         # A file's name may hold bytes of another encoding, which JSON cannot.
         name = name.encode(errors="backslashreplace").decode()
-        self._stored.suspects.append(_Suspect(name, digest, pixels.shape[1], pixels.shape[0], finding))
+        self._stored.suspects.append(
+            _Suspect(name, digest, pixels.shape[1], pixels.shape[0], finding, credentials)
+        )
         marked = finding.marks or finding.transplants
         if len(self._previews) < (_MOST_PREVIEWS if marked else _MOST_PREVIEWS_OF_MISSES):
             shown = edits.fit(flatten(pixels), _PREVIEW_SIDE)

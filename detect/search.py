@@ -74,7 +74,7 @@ class Search:
             yield Patch.whole(self._pixels[box.slices], shape)
 
     def _whole(self) -> Iterator[Placement]:
-        """The image as a whole picture: upright, mirrored, and in whichever other way suits the waves best."""
+        """The image as a whole picture: upright, mirrored, and in the other way that suits the waves best."""
         patches = []
         for patch in self._patches(self._frame):
             patches.append(patch)
@@ -85,7 +85,9 @@ class Search:
             best = max(others, key=lambda way: _agreement(key, _turned(detail, *way)).total)
             for mirror, quarters in [(True, 0), best]:
                 colours = _turned(patch.colours, mirror, quarters)
-                corners = np.roll(self._frame.corners[[1, 0, 3, 2] if mirror else slice(None)], -quarters, axis=0)
+                corners = np.roll(
+                    self._frame.corners[[1, 0, 3, 2] if mirror else slice(None)], -quarters, axis=0
+                )
                 yield self._in_place(key, Patch(colours, _middle(colours)), corners)
 
     def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray) -> Placement:
@@ -99,7 +101,7 @@ class Search:
         return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline)
 
     def _thumbnails(self, boxes: list[Box]) -> Iterator[Placement]:
-        """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails have lost."""
+        """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails lose."""
         small = [box for box in boxes if box.width * box.height < _THUMBNAIL_SIDE**2]
         tries = _QUARTER * 2 * len(small) * len(self._keys)
         for box in small:

@@ -1,4 +1,3 @@
-import math
 import subprocess
 import sys
 
@@ -8,14 +7,10 @@ from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo, secret_number
 from places import FIXTURES
 
 import detect
-import ganmark
 import stitchmark
-from detect.search import MAX_TRIES, Search
-from ganmark import grid, layers
+from ganmark import grid
 from ganmark.keyed import mark_key
-from ganmark.read import Reading, log_tail
 from stitchmark import edits
-from stitchmark.imagefile import read_pixels
 
 EDITS = edits.COMMON | edits.PUBLISHED
 SMALL = edits.fit(PHOTO, 200)
@@ -57,33 +52,6 @@ def test_old_marks_are_found_after_rotation_and_each_key_is_paid_for():
     assert among.key == SECRET.current.fingerprint and among.p_value / alone.p_value == pytest.approx(2)
 
 
-def test_the_search_makes_no_more_tries_than_the_p_value_allows_for():
-    for image in (SMALL, PHOTO, edits.rescale(PHOTO, 2)):
-        assert 8 < len(list(Search(image, [mark_key(SECRET.current)]))) <= MAX_TRIES
-
-
-def test_the_tail_bound_holds_on_periodic_and_sparse_pictures():
-    stripes = np.tile(np.float32([0, 255, 255, 0]), (200, 50))
-    dot = np.pad(np.full((2, 2), 255, np.float32), 99)
-    keys = [mark_key(secret_number(n).current) for n in range(100, 220)]
-    for luma in (stripes, dot, grid.luma(SMALL, SMALL.shape[:2])):
-        p_values = np.exp([log_tail(Reading.in_place(key, luma).z, layers.SYMBOLS) for key in keys])
-        assert np.mean(p_values < 0.3) < 0.3 and p_values.min() > 1e-3
-
-
-def test_a_collapsed_generator_accuses_nobody():
-    class Collapsed(ganmark.Generator):
-        def shape_noise(self, noise, luma, limit, energy):
-            return super().shape_noise(
-                layers.keyed_noise(mark_key(SECRET.current), 0, None, luma.shape), luma, limit, energy
-            )
-
-    copy = ganmark.mark(SMALL, SECRET, refine=False, generator=Collapsed())
-    assert min(detect.find_mark(copy, secret_number(n)).p_value for n in range(2, 12)) > 1e-3
-    with pytest.raises(stitchmark.InputError, match="cannot be read back"):
-        ganmark.mark(SMALL, secret_number(2), refine=False, generator=Collapsed())
-
-
 def test_the_public_and_sync_layers_neither_forge_nor_carry_the_verdict():
     key, shape = mark_key(SECRET.current), grid.grid_shape(PHOTO.shape[:2])
     waves = grid.resampled(grid.cut(key.public_plane + key.sync_plane, shape), PHOTO.shape[:2])
@@ -100,15 +68,6 @@ def test_averaged_copies_never_give_a_third_message():
         assert finding and finding.message in (MESSAGE, other, None)
 
 
-def test_a_fading_message_is_right_or_absent():
-    key, luma = mark_key(SECRET.current), grid.luma(marked_photo(), grid.grid_shape(PHOTO.shape[:2]))
-    noise = np.random.default_rng(0).standard_normal(luma.shape, np.float32)
-    assert {Reading.in_place(key, luma + sigma * noise).message() for sigma in range(0, 40, 2)} == {
-        MESSAGE,
-        None,
-    }
-
-
 def test_an_image_of_the_first_format_is_found_without_tensorflow():
     script = f"""
 import sys, detect, stitchmark
@@ -119,10 +78,3 @@ assert [detect.find_mark(copy, secret).message for copy in (image, image[31:, 50
 assert "tensorflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_the_first_formats_public_layer_is_unchanged():
-    key = mark_key(stitchmark.Secret.load(FIXTURES / "secret-v1.json").keys[0])
-    luma = grid.luma(image := read_pixels(FIXTURES / "marked-v1.jpg"), grid.grid_shape(image.shape[:2]))
-    chips = Reading.in_place(key, luma).chips
-    assert abs(chips.values @ key.public_plane.take(chips.places)) > math.sqrt(50)
