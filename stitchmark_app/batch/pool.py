@@ -9,11 +9,9 @@ from typing import Any, Self
 
 from stitchmark_app.batch.meter import Meter
 from stitchmark_app.batch.report import BAD, SKIPPED, state_of
-from stitchmark_app.batch.sources import Source, read
+from stitchmark_app.batch.sources import Source
 from stitchmark_app.batch.worker import Worker
 from stitchmark_app.output import tell
-
-__all__ = ["Pool", "read"]
 
 # How far the others may run ahead of a slow file, whose line has to be printed first.
 _QUEUED = 256

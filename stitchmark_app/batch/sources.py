@@ -62,11 +62,6 @@ def search(paths: Sequence[Place], leave_out: Callable[[Place], bool]) -> Iterat
         )
 
 
-def find(paths: Sequence[Path], leave_out: Callable[..., bool] = lambda folder: False) -> list[Source]:
-    """All that `search` gives, each once, for a caller that needs them in memory."""
-    return list({(storage.canonical(s.path), s.name): s for s in search(paths, leave_out)}.values())
-
-
 def _names_below(folder: Place, leave_out: Callable[[Place], bool]) -> Iterator[Path]:
     if isinstance(folder, Address):
         return _objects_below(folder, leave_out)

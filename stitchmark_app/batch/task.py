@@ -27,10 +27,6 @@ class Task(ABC):
     """A task is pickled for other processes, so it holds neither keys nor models: it names them."""
 
     @property
-    def one_at_a_time(self) -> bool:
-        return False
-
-    @property
     def cores_per_file(self) -> int:
         """How many cores one file keeps busy."""
         return 1
@@ -47,8 +43,6 @@ class Task(ABC):
 
     def files_at_once(self) -> int:
         """As many as this machine has cores and free memory for."""
-        if self.one_at_a_time:
-            return 1
         return max(
             1, min(cores() // self.cores_per_file, psutil.virtual_memory().available // self.bytes_per_file)
         )

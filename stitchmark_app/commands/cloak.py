@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import hashlib
-import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +11,17 @@ from typing import TYPE_CHECKING, Any
 import cloak
 from cloak.settings import EFFORTS, Settings
 from stitchmark.errors import InputError
-from stitchmark_app import options
-from stitchmark_app.batch import Outcome, Progress, Task
+from stitchmark.imagefile import read_pixels
+from stitchmark_app import options, storage
+from stitchmark_app.batch import Outcome, Progress, Task, exit_code
+from stitchmark_app.batch.sources import read
+from stitchmark_app.batch_options import check_batch_options, planned, run_batch
 from stitchmark_app.output import tell
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from cloak import Style
-    from stitchmark_app.batch.sources import Source
+    from cloak import Evidence, Style
 
 STYLE_RECORD = ".stitchmark-style"
 _WORKS_COMPARED = 24
@@ -54,11 +55,9 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
 
 
 def register(commands: options.Commands) -> None:
-    parser = commands.add_parser("cloak", help="hide the style of artworks from image generators")
+    parser = commands.add_parser("cloak", description="hide the style of artworks from image generators")
     options.add_paths(parser)
-    parser.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="the folder for cloaked copies"
-    )
+    options.add_out(parser, "cloaked")
     add_cloak_options(parser)
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help="write a page that shows the originals too"
@@ -71,34 +70,21 @@ def cloak_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in ("effort", "budget", "encoders", "vgg19")}
 
 
-def inputs(args: argparse.Namespace) -> list[Source]:
-    from stitchmark_app.batch.folder import RECORD
-    from stitchmark_app.batch.sources import find
-
-    with contextlib.redirect_stderr(io.StringIO()):  # The batch itself says what it leaves out.
-        return find(args.paths, lambda folder: (folder / RECORD).exists())
-
-
 def target_style(args: argparse.Namespace) -> Style:
     """The portfolio's one style, which is recorded in the output folder."""
-    from stitchmark.imagefile import read_pixels
-    from stitchmark_app.batch.plan import Plan
-    from stitchmark_app.batch.pool import read
 
-    def works(sources: list[Source]) -> Iterator[np.ndarray]:
-        for source in sources[:: 1 + len(sources) // _WORKS_COMPARED]:
+    def works() -> Iterator[np.ndarray]:
+        for source in plan.every(1 + len(plan) // _WORKS_COMPARED):
             with contextlib.suppress(InputError, OSError):  # The batch reports it.
                 yield read_pixels(read(source))
 
     style = args.style
     if style is not None and Path(style).is_file():
         style = read_pixels(style)
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"The output must be a folder, but {args.out} is a file. Choose another name.")
-    sources = inputs(args)
-    Plan([args.out]).fill(sources)  # A batch that will be refused leaves no record behind.
+    plan = planned(args)  # A batch that will be refused leaves no record behind.
     cloak.load_models(**cloak_settings(args))  # A first run downloads here, before anything is written.
-    chosen = cloak.portfolio_style(args.out / STYLE_RECORD, works(sources), style, args.vgg19)
+    with storage.local_copy(args.out / STYLE_RECORD) as record:
+        chosen = cloak.portfolio_style(record, works(), style, args.vgg19)
     if args.style is None:
         tell(f"Target style: {chosen.name}. For another output folder, keep it with --style {chosen.name}.")
     return chosen
@@ -121,8 +107,9 @@ class CloakTask(Task):
 
     style: Style
     options: Mapping[str, Any]
-    measured: dict[bytes, cloak.Evidence] | None = field(default=None, kw_only=True)
-    one_at_a_time = True
+    measured: dict[bytes, Evidence] | None = field(default=None, kw_only=True)
+    cores_per_file = 4
+    bytes_per_file = 2_500_000_000
 
     def load(self) -> None:
         cloak.load_models(**self.options)
@@ -146,8 +133,6 @@ class CloakTask(Task):
 
 
 def run(args: argparse.Namespace) -> int:
-    from stitchmark_app.batch import exit_code
-    from stitchmark_app.batch_options import check_batch_options, run_batch
     from stitchmark_app.commands import cloak_report
 
     check_batch_options(args)
@@ -155,9 +140,9 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         cloak_report.check_place(args.report, args.out)
     style = target_style(args)
-    measured: dict[bytes, cloak.Evidence] = {}
+    measured: dict[bytes, Evidence] = {}
     task = CloakTask(style, settings, measured=measured if args.report and not args.runner else None)
     code = exit_code(run_batch(task, args))
     if args.report:
-        cloak_report.write(args.report, inputs(args), args.out, measured, style, settings)
+        cloak_report.write(args.report, planned(args), args.out, measured, style, settings)
     return code

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,18 @@ from tqdm import tqdm
 import cloak
 from stitchmark.atomic import refuse_existing, write_file
 from stitchmark.errors import InputError
-from stitchmark.imagefile import read_content, read_pixels
-from stitchmark_app.batch.pool import read
+from stitchmark.imagefile import read_pixels
+from stitchmark_app import storage
+from stitchmark_app.batch.destination import Destination
+from stitchmark_app.batch.plan import Plan
 from stitchmark_app.batch.report import printable
-from stitchmark_app.batch.sources import Source
+from stitchmark_app.batch.sources import Source, read
 from stitchmark_app.output import tell
+from stitchmark_app.storage import Place
 
 
-def check_place(report: Path, out: Path) -> None:
-    if report.resolve().is_relative_to(out.resolve()):
+def check_place(report: Path, out: Place) -> None:
+    if storage.is_inside(report, out):
         raise InputError(
             f"The report holds your originals, so it must stay out of {out}, but got {report}. "
             "Choose a place that you do not publish."
@@ -29,8 +32,8 @@ def check_place(report: Path, out: Path) -> None:
 
 def write(
     report: Path,
-    sources: Sequence[Source],
-    out: Path,
+    sources: Plan,
+    out: Place,
     measured: Mapping[bytes, cloak.Evidence],
     style: cloak.Style,
     settings: Mapping[str, Any],
@@ -38,8 +41,8 @@ def write(
     """`measured` has this run's evidence by the digest of input and output. Other files are measured anew."""
 
     def entry(source: Source) -> cloak.ReportEntry | None:
-        places = (folder / source.name for folder in (out, Path(f"{out.resolve()}-failed")))
-        content, outputs = read(source), [read_content(place) for place in places if place.is_file()]
+        places = (folder / source.name for folder in Destination(out).folders)
+        content, outputs = read(source), [storage.read(place) for place in places if storage.exists(place)]
         if not outputs:
             return None
         name, original = printable(str(source.name)), read_pixels(content)

@@ -125,7 +125,9 @@ def test_ten_times_the_files_take_the_same_memory(monkeypatch):
             "".join(f"in/a.jpg\t{n}\t{count}/{n % 10}/{n // 10}.jpg\n" for n in range(count))
         )
         tracemalloc.start()
-        assert batch.run(Calling(), batch.Inputs(listing=Path("list")), OUT, as_json=True) == {"saved": count}
+        # One thread, so that the peak does not depend on how many have a file open at once.
+        counts = batch.run(Calling(), batch.Inputs(listing=Path("list")), OUT, as_json=True, jobs=1)
+        assert counts == {"saved": count}
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 900 * 100

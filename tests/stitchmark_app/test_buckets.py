@@ -9,12 +9,14 @@ from unittest import mock
 import pytest
 from batch_tasks import WITH_TESTS, Calling, files, put, shout
 from bucket_servers import BUCKET, WEED, fake_cloud_storage, seaweedfs
+from image_samples import saved
 from marked_samples import PHOTO, SECRET
 from PIL import Image
 
 from stitchmark.errors import InputError
 from stitchmark_app import batch, bucket, storage
 from stitchmark_app.beam import beam_runner
+from stitchmark_app.commands import cloak, protect
 from stitchmark_app.main import dispatch, parse
 
 pytest.importorskip("obstore", reason="needs the buckets extra")
@@ -152,3 +154,17 @@ def test_mark_and_detect_through_the_command_line(root, capsys):
     assert dispatch(parse(f"stitchmark detect {root}/marked --secret secret --json".split())) == 0
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["message"] == 7
     assert sorted(path.name for path in Path().iterdir() if path.name[0] != ".") == ["a.jpg", "secret"]
+
+
+@ON_S3
+def test_protect_keeps_its_style_in_the_bucket(root, capsys, monkeypatch):
+    chosen = protect.cloak_settings
+    for command in (cloak, protect):
+        monkeypatch.setattr(command, "cloak_settings", lambda args: {**chosen(args), "side": 64})
+    SECRET.save("secret")
+    storage.write(root / "art/a.png", saved(Image.fromarray(PHOTO[:128, :128]), "PNG"))
+    command = f"stitchmark protect {root}/art --secret secret --out {root}/out --effort fast --json".split()
+    dispatch(parse([*command, "--style=dots"]))
+    row = json.loads(capsys.readouterr().out)
+    assert storage.read(storage.place(row["output"])).startswith(b"\x89PNG")
+    assert json.loads(storage.read(root / "out" / cloak.STYLE_RECORD))["style"] == row["style"] == "dots"
