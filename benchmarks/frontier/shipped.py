@@ -36,7 +36,8 @@ def outcome(suspect, key, **settings):
         verdict = frontier.verify(suspect, key, **settings)
     except SuspectError:
         return "no verdict"
-    found = f"{verdict['input_range'] and np.round(verdict['input_range'], 1).tolist()} {verdict['channel_order']}"
+    fed = verdict["input_range"] and np.round(verdict["input_range"], 1).tolist()
+    found = f"{fed or 'own range'} {verdict['channel_order']}"
     errors = f"{verdict['false_preds']}/{verdict['points']} errors"
     return f"p = {verdict['p_value']:.0e}, {errors}, {verdict['queries']} queries, {found}"
 

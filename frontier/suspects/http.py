@@ -227,11 +227,16 @@ MAX_VALUES = 2**17
 # Triton: "inference request batch-size must be <= 8".
 _BATCH_LIMIT = re.compile(r"batch[-_ ]size", re.IGNORECASE)
 _MIN_TOKEN_LENGTH = 8
+_BARE_NAME = re.compile(r"[^<>{}\[\]\n]{1,256}")
 _JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 class NotOffered(SuspectError):
     """The server has nothing at this URL."""
+
+
+class AppFailed(SuspectError):
+    """The app behind the server got the request, and failed on it."""
 
 
 class Client:
@@ -255,10 +260,12 @@ class Client:
         return self._request(url, body + binary, headers)
 
     def upload(self, url: str, body: bytes, content_type: str) -> Any:
-        """Send any body, and read a reply of JSON."""
-        return self._request(url, body, {"Content-Type": content_type, "Accept": "application/json"})[0]
+        """Send any body, and read a reply of JSON or a bare class name."""
+        return self._request(url, body, {"Content-Type": content_type}, bare_name=True)[0]
 
-    def _request(self, url: str, body: bytes | None, headers: dict[str, str]) -> tuple[Any, bytes]:
+    def _request(
+        self, url: str, body: bytes | None, headers: dict[str, str], bare_name: bool = False
+    ) -> tuple[Any, bytes]:
         failure = None
         try:
             status, reply_headers, content = self._transport.exchange(url, body, headers)
@@ -276,7 +283,7 @@ class Client:
         try:
             reply = json.loads(text)
         except ValueError, RecursionError:
-            reply = None
+            reply = text.strip() if bare_name and _BARE_NAME.fullmatch(text.strip()) else None
         if status != 200 or reply is None or (isinstance(reply, dict) and reply.get("error")):
             raise self._refusal(url, status, reply, text)
         token = self.address.token
@@ -292,6 +299,8 @@ class Client:
             return BatchTooLarge(message)
         if status in (400, 415, 422):
             return Rejected(message)
+        if status in (200, 500):
+            return AppFailed(message)
         if status in (404, 405):
             return NotOffered(message)
         if status in (401, 403):

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from frontier.suspects.answers import as_array, by_name
 from frontier.suspects.endpoint import Endpoint, InputSpec, Rejected, only_input, quote, serving_signature
-from frontier.suspects.http import MAX_ROWS, MAX_VALUES, Client
+from frontier.suspects.http import MAX_ROWS, MAX_VALUES, AppFailed, Client
 from stitchmark.errors import InputError, SuspectError
 
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -283,7 +283,7 @@ _USUAL_UPLOADS = ("body", "form:file", "form:image", "json:image")
 
 
 def upload_endpoint(client: Client, upload: str | None) -> Endpoint:
-    """An endpoint that takes one image file a request, and answers with JSON.
+    """An endpoint that takes one image file a request, and answers with JSON or a class name.
 
     Args:
         upload: "body", "form:FIELD" or "json:FIELD". By default, the first usual one that the server accepts.
@@ -298,7 +298,7 @@ def upload_endpoint(client: Client, upload: str | None) -> Endpoint:
         for way in ways:
             try:
                 reply = client.upload(url, *_request_body(png, way))
-            except Rejected as refusal:
+            except (Rejected, AppFailed) as refusal:
                 refusals.append(refusal)
             else:
                 ways = (way,)

@@ -238,6 +238,23 @@ def test_a_plain_endpoint_gets_one_image_where_it_looks(way, answer, refused):
     assert len(server.requests) == 9 + refused
 
 
+def test_an_app_that_reports_errors_with_200_and_answers_in_plain_text():
+    def respond(request):
+        if not (file := uploaded(request, "form:image")):
+            return Reply({"error": "no image"})
+        return Reply(
+            NAMES[models.logits(np.array(Image.open(io.BytesIO(file)))[None] / 255).argmax()].encode()
+        )
+
+    with serve(respond, "/") as server:
+        check(server.url, NAMES[LABELS])
+    with (
+        serve(lambda request: Reply(b"<html>Sign in")) as server,
+        pytest.raises(SuspectError, match="Sign in"),
+    ):
+        check(server.url)
+
+
 def test_an_unusual_field_is_named_with_upload():
     with image_app("form:photo", lambda z: z.tolist()) as server:
         with pytest.raises(SuspectError, match=r"field required.*set `upload`"):
