@@ -1,12 +1,16 @@
 """Batches on Apache Beam. Nothing outside this package imports Beam, which is an extra."""
 
 import importlib.util
+import logging
 from collections.abc import Sequence
 from functools import partial
 
 from stitchmark.errors import InputError
 from stitchmark_app.batch.running import Runner
 from stitchmark_app.storage import Place
+
+# Importing Beam warns about BigQuery, which nothing here uses, in the launcher and in every worker.
+logging.root.addFilter(lambda record: not str(record.msg).startswith("apitools not found"))
 
 
 def beam_runner(name: str, flags: Sequence[str], run_dir: Place | None, jobs: int | None = None) -> Runner:
