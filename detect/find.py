@@ -137,7 +137,10 @@ class _Tally:
             and _overlap(mark, other)
             and (mark.message == other.message or None in (mark.message, other.message))
         ]
-        best = max([*same, mark], key=lambda one: (one.message is not None, one.score))
+        # Earlier tries have the better outlines, so a later one must do clearly better.
+        best = max(
+            [*same, mark], key=lambda one: (one.message is not None, one.score / (1.2 if one is mark else 1))
+        )
         self._marks = [other for other in self._marks if other not in same] + [best]
 
     def marks(self) -> list[Mark]:

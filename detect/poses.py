@@ -68,12 +68,17 @@ class PoseSearch:
                 self._leads(self._view(side), _WHOLE_WINDOW, [Spectra.turned, Spectra.stretched]), count
             )
 
+    def thumbnails(self, boxes: Iterable[Box]) -> Iterator[Aligned]:
+        """Each box, enlarged: one that is finer than any window, and may be a part of its picture."""
+        for box in boxes:
+            if box.width * box.height < WHOLE**2:
+                view = self._straightened(box.corners, self._view(min(self._side, LARGEST_SIDE)))
+                yield from self._followed(self._leads(view, _WHOLE_WINDOW), 0)
+
     def parts(self, page: bool) -> Iterator[Aligned]:
         """Windows at every scale: cut-outs, and pictures in a page or a collage."""
-        finest, leads = (
-            min(self._side, LARGEST_SIDE if page else _FINEST),
-            self._leads(self._view(WHOLE // 2), 96),
-        )
+        finest = min(self._side, LARGEST_SIDE if page else _FINEST)
+        leads = self._leads(self._view(WHOLE // 2), 96)
         for side in (WHOLE * 2**octave for octave in itertools.count()):
             view = self._view(min(side, max(finest, WHOLE)))
             leads += self._leads(view, _WINDOW)
@@ -86,18 +91,16 @@ class PoseSearch:
     def slanted(self) -> Iterator[Aligned]:
         """A picture in perspective: straightened by its edges, or in small windows that are nearly flat."""
         for corners in self.quadrilaterals:
-            if not self._is_covered(corners.mean(axis=0)):
-                yield from self._followed(
-                    self._leads(self._straightened(corners), _WHOLE_WINDOW, [Spectra.stretched]), 1
-                )
+            view = self._straightened(corners, self._view(min(self._side, 4 * WHOLE)))
+            yield from self._followed(self._leads(view, _WHOLE_WINDOW, [Spectra.stretched]), 1)
         view = self._view(1.3 * WHOLE)
         yield from self._followed(self._leads(view, _WINDOW, [Spectra.skewed], stride=96), 4)
 
-    def _straightened(self, corners: np.ndarray) -> View:
+    def _straightened(self, corners: np.ndarray, source: View) -> View:
         top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
         aspect = math.sqrt((top + bottom) / (left + right))
         box = Box(0, 0, round(1.1 * WHOLE * aspect), round(1.1 * WHOLE / aspect))
-        homography, source = between(corners, box.corners), self._view(min(self._side, 4 * WHOLE))
+        homography = between(corners, box.corners)
         return View(warped(source.luma, homography @ np.linalg.inv(source.homography), box)[0], homography)
 
     def _leads(

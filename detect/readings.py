@@ -18,8 +18,9 @@ from ganmark.sync.alignment import cell_sums, marked_region
 
 _VERSIONS = 2
 # A part was replaced if it has under this share of the mark's strength, where this score was due.
-_REMAINS, _DUE_Z = 0.12, 8.0
-_LEAST_REPLACED_CELLS = 24
+_REMAINS, _DUE_Z, _LEAST_CELLS = 0.15, 7.0, 20
+# Two messages share some of their signs, so one keeps up to this share of its match where the other is.
+_OTHER_MESSAGE = 0.6
 # Where two copies were spliced, a cell belongs to each message with this share of the best one's match.
 _OF_THE_BEST = 0.75
 # The rectangles that a second mark on the same grid is looked for in have their sides on these many lines.
@@ -82,30 +83,40 @@ def _scored(placement: Placement, read: reading.Reading, parts: int = 1) -> Resu
 
 def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
     """One mark for each message in a result that was found."""
-    outline, read = result.placement.outline(), result.reading
+    read, placement = result.reading, result.placement
+    maps = _version1_messages(placement, read) if isinstance(read, version1.Reading) else _messages(read)
+    if len(maps) > 1:
+        return _by_message(result, maps, placement.outline(), frame)
+    message = next(iter(maps), None)
     if isinstance(read, version1.Reading):
-        maps = _version1_messages(result.placement, read)
-        return (
-            _by_message(result, maps, outline, frame)
-            if len(maps) > 1
-            else [result.mark(outline, next(iter(maps), None))]
-        )
-    if len(messages := read.messages()) > 1:
-        return _by_message(
-            result, {message: read.message_cells(message) for message in messages}, outline, frame
-        )
+        return [result.mark(placement.outline(), message)]
+
     cells = _cells(result, read.visible.shape)
-    gaps = _gaps(read.cells, read.visible * cells.inside(outline))
+    # The message is bound to the picture too, so it adds to the evidence.
+    evidence = read.cells if message is None else (read.cells + maps[message] * read.visible) / math.sqrt(2)
+    gaps = _gaps(evidence, read.visible)
     # Two customers' copies may differ in their nonce, so that each is a gap in the other.
     for gap in gaps:
-        other = _scored(result.placement, read.within(_rectangle_like(gap)), math.comb(_LINES, 2) ** 2)
-        if other.p_value < threshold and other.reading.nonce != read.nonce:
-            return [
-                part.mark(cells.around(marked_region(whole.cells), frame), whole.message())
-                for part, whole in [(result, read), (other, other.reading)]
-            ]
-    replaced = tuple(_polygon(cells.around(gap, frame)) for gap in gaps)
-    return [result.mark(outline, next(iter(messages), None), replaced)]
+        part = read.within(_rectangle_like(gap))
+        other = _scored(placement, part, math.comb(_LINES, 2) ** 2)
+        if other.p_value < threshold and part.nonce != read.nonce:
+            ours, theirs = (cells.around(marked_region(one.cells), frame) for one in (read, part))
+            return [result.mark(ours, message), other.mark(theirs, part.message())]
+    outline = placement.outline() if gaps or placement.whole is None else placement.whole
+    if placement.whole is None:
+        # At the edge of a part, a gap may as well be where the picture ends.
+        inner = cv2.erode(cells.inside(outline).view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)
+        gaps = [gap for gap in gaps if inner[gap].all()]
+    return [result.mark(outline, message, tuple(_polygon(cells.around(gap, frame)) for gap in gaps))]
+
+
+def _messages(read: reading.Reading) -> dict[int, np.ndarray]:
+    """Each message with its evidence by cell. A weak one may show only where the strongest is absent."""
+    maps = {message: read.message_cells(message) for message in read.messages()}
+    if len(maps) == 1:
+        for gap in _gaps(*maps.values(), read.visible, _OTHER_MESSAGE):
+            maps |= {message: read.message_cells(message) for message in read.within(gap).messages()}
+    return maps
 
 
 def _cells(result: Result, shape: tuple[int, ...]) -> Cells:
@@ -142,24 +153,15 @@ def _version1_messages(placement: Placement, read: version1.Reading) -> dict[int
     return maps
 
 
-def _gaps(scores: np.ndarray, visible: np.ndarray) -> list[np.ndarray]:
-    """Each region that has content enough to hold the mark, and clearly lacks it."""
+def _gaps(scores: np.ndarray, visible: np.ndarray, remains: float = _REMAINS) -> list[np.ndarray]:
+    """Each region that has content enough to hold the mark, and has under a share `remains` of it."""
     strength = (scores * visible).sum() / (np.square(visible).sum() + 1e-9)
-    lack = cv2.GaussianBlur((visible * (0.4 * strength * visible - scores)).astype(np.float32), (0, 0), 1.5)
-    count, labels, sizes, _ = cv2.connectedComponentsWithStats((lack > 0.05 * strength).view(np.uint8))
-    gaps = []
-    for gap in (
-        labels == label
-        for label in range(1, count)
-        if sizes[label, cv2.CC_STAT_AREA] >= _LEAST_REPLACED_CELLS
-    ):
-        weight = np.square(visible[gap]).sum()
-        if (
-            strength * np.sqrt(weight) > _DUE_Z
-            and (scores * visible)[gap].sum() < _REMAINS * strength * weight
-        ):
-            gaps.append(gap)
-    return gaps
+    shortfall = visible * ((remains + 0.3) * strength * visible - scores)
+    lacking = cv2.GaussianBlur(shortfall.astype(np.float32), (0, 0), 2) > 0.03 * strength
+    count, labels = cv2.connectedComponents(lacking.view(np.uint8))
+    weights, matches = (np.bincount(labels.ravel(), (visible * other).ravel()) for other in (visible, scores))
+    clear = (strength * np.sqrt(weights) > _DUE_Z) & (matches < remains * strength * weights)
+    return [labels == label for label in range(1, count) if clear[label] and weights[label] > _LEAST_CELLS]
 
 
 def _rectangle_like(region: np.ndarray) -> np.ndarray:

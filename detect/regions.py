@@ -14,12 +14,45 @@ _LEAST_SIDE, _MOST_ASPECT = 64, 5
 _MOST_LINES, _MOST_RECTANGLES = 64, 60
 # Shares of a side that lie on an edge: at least, on average, and for a line that divides a rectangle in two.
 _SIDE, _SIDES, _DIVIDER = 0.4, 0.7, 0.85
+# A page has this share of its pixels in one shade.
+_BACKGROUND = 0.15
 _SLANTED_LINES = 12
 _LEAST_SHARE = 0.06
 
 
 def rectangles(grey: np.ndarray) -> list[Box]:
-    """Upright rectangles in a uint8 image that no other line divides, clearest first."""
+    """The upright rectangles in a uint8 image that may be pictures, clearest first."""
+    counts = np.bincount(grey[::4, ::4].ravel())
+    boxes = _enclosed(grey)
+    if counts.max() > _BACKGROUND * counts.sum():
+        ink = (cv2.absdiff(grey, np.full_like(grey, counts.argmax())) > 10).view(np.uint8)
+        boxes = _islands(ink) + [box for box in boxes if ink[box.slices].mean() > 0.7]
+    boxes = [box for box in boxes if box != Box.of(grey) and max(box[2:]) < _MOST_ASPECT * min(box[2:])]
+    distinct = cv2.dnn.NMSBoxes(boxes, list(range(len(boxes), 0, -1)), 0, 0.85)
+    return [boxes[index] for index in distinct if np.ptp(grey[boxes[index].slices]) > 8][:_MOST_RECTANGLES]
+
+
+def _islands(ink: np.ndarray) -> list[Box]:
+    """What stands alone on a page's background. Text and JPEG's ringing are too thin to count."""
+    contours, _ = cv2.findContours(
+        cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)),
+        cv2.RETR_EXTERNAL,
+        cv2.CHAIN_APPROX_SIMPLE,
+    )
+    boxes = (Box(*cv2.boundingRect(contour)) for contour in contours)
+    return [_trimmed(box, ink) for box in boxes if min(box[2:]) >= _LEAST_SIDE]
+
+
+def _trimmed(box: Box, ink: np.ndarray) -> Box:
+    """A solid island, without any letters that touch it."""
+    if ink[box.slices].mean() < 0.75:
+        return box
+    columns, rows = (np.flatnonzero(ink[box.slices].mean(axis) > 0.6) for axis in (0, 1))
+    return Box.around(np.array([columns[[0, -1]] + box.left, rows[[0, -1]] + box.top]).T)
+
+
+def _enclosed(grey: np.ndarray) -> list[Box]:
+    """Rectangles with an edge along every side, which no other line divides."""
     (rows, along_rows), (columns, along_columns) = _lines(grey), _lines(cv2.transpose(grey))
     across, down = _shares(along_rows, columns), _shares(along_columns, rows)
     spans_across, spans_down = (
@@ -44,12 +77,10 @@ def rectangles(grey: np.ndarray) -> list[Box]:
     boxes = np.column_stack(
         [columns[left], rows[top], columns[right] - columns[left], rows[bottom] - rows[top]]
     )
-    chosen = np.flatnonzero(
-        whole & (clarity > _SIDES) & (boxes[:, 2:].max(1) < _MOST_ASPECT * boxes[:, 2:].min(1))
-    )
-    distinct = cv2.dnn.NMSBoxes(boxes[chosen].tolist(), clarity[chosen].tolist(), 0, 0.8)
-    found = [Box(*boxes[chosen[index]].tolist()) for index in distinct]
-    return [box for box in found if box != Box.of(grey) and np.ptp(grey[box.slices]) > 8][:_MOST_RECTANGLES]
+    chosen = np.flatnonzero(whole & (clarity > _SIDES))
+    return [
+        Box(*box) for box in boxes[chosen[np.argsort(-clarity[chosen])][: 10 * _MOST_RECTANGLES]].tolist()
+    ]
 
 
 def _lines(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -32,13 +32,20 @@ _THUMBNAIL_SIDE = 2 * grid.SIDE
 
 @dataclass(frozen=True)
 class Placement:
-    """One try. `homography` takes the image's pixels to chips, and `outline` gives the marked part's edge."""
+    """One try.
+
+    Attributes:
+        homography: From the image's pixels to chips.
+        outline: Gives the edge of the part where the sync waves are.
+        whole: The corners of the picture, if this try takes the patch for the whole of one.
+    """
 
     key: MarkKey
     patch: Patch
     homography: np.ndarray
     tries: float
     outline: Callable[[], np.ndarray]
+    whole: np.ndarray | None = None
 
 
 class Search:
@@ -65,7 +72,10 @@ class Search:
         yield from map(self._straightened, poses.crops())
         yield from self._thumbnails(boxes)
         self._shapes += poses.quadrilaterals
-        yield from map(self._straightened, itertools.chain(poses.parts(page=bool(boxes)), poses.slanted()))
+        yield from map(
+            self._straightened,
+            itertools.chain(poses.thumbnails(boxes), poses.parts(page=bool(boxes)), poses.slanted()),
+        )
 
     def _patches(self, box: Box) -> Iterator[Patch]:
         """A small picture was marked on its own pixels, or else is a shrunken copy of a larger one."""
@@ -98,7 +108,7 @@ class Search:
             return outline_of(agreement, homography, self._frame.corners, [])
 
         homography = _onto(patch, corners)
-        return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline)
+        return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline, corners)
 
     def _thumbnails(self, boxes: list[Box]) -> Iterator[Placement]:
         """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails lose."""
@@ -106,7 +116,9 @@ class Search:
         tries = _QUARTER * 2 * len(small) * len(self._keys)
         for box in small:
             for patch, key in itertools.product(self._patches(box), self._keys):
-                yield Placement(key, patch, _onto(patch, box.corners), tries, partial(np.copy, box.corners))
+                yield Placement(
+                    key, patch, _onto(patch, box.corners), tries, partial(np.copy, box.corners), box.corners
+                )
 
     def _straightened(self, aligned: Aligned) -> Placement:
         key, (homography, matched, _, score), agreement = aligned

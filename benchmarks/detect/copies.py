@@ -1,5 +1,7 @@
 """Copies in which people meet a stolen picture. Each comes with the picture's true outline in it."""
 
+import itertools
+
 import cv2
 import numpy as np
 import PIL.Image
@@ -124,3 +126,20 @@ def overlap(outline, truth, shape):
         cv2.fillPoly(np.zeros(shape[:2], np.uint8), [np.int32(np.rint(p))], 1) for p in (outline, truth)
     )
     return (ours & true).sum() / (ours | true).sum()
+
+
+def replaced(rng, picture, others):
+    """9% of the picture covered by another, at JPEG 85. The outline is that part's."""
+    height, width = (round(0.3 * side) for side in picture.shape[:2])
+    copy, (top, left) = picture.copy(), (rng.integers(0.7 * side) for side in picture.shape[:2])
+    copy[top : top + height, left : left + width] = covering(others[rng.integers(len(others))], width, height)
+    return edits.jpeg(copy, 85), rectangle(left, top, width, height)
+
+
+def comic_strip(panels, height):
+    """800 px wide, with white between the panels."""
+    rows = []
+    for panel in itertools.cycle(panels):
+        rows += [edits.resize(panel, 800, panel.shape[0] * 800 // panel.shape[1]), np.full((80, 800, 3), 255, "u1")]
+        if sum(map(len, rows)) >= height:
+            return np.vstack(rows)[:height]
