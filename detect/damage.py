@@ -6,19 +6,19 @@ import numpy as np
 from ganmark import grid
 
 # Beyond each of these, marked copies are often missed.
-_LEAST_SHARPNESS = 0.2
+_LEAST_SHARPNESS = 0.25
 _MOST_NOISE = 6.0
-_MOST_BLOCKINESS = 2.2
+_MOST_BLOCKINESS = 1.6
 _BLOCK = 8
 
 
 def is_damaged(grey: np.ndarray) -> bool:
     """True for a uint8 image that is very blurred, noisy or compressed, at the scale of the mark."""
-    sharpness, noise, blockiness = measures(grey)
+    sharpness, noise, blockiness = _measures(grey)
     return sharpness < _LEAST_SHARPNESS or noise > _MOST_NOISE or blockiness > _MOST_BLOCKINESS
 
 
-def measures(grey: np.ndarray) -> tuple[float, float, float]:
+def _measures(grey: np.ndarray) -> tuple[float, float, float]:
     """Fine detail over coarse detail; the detail of the calmest tenth; steps at JPEG's blocks over others."""
     luma = grid.luma(grey, grid.grid_shape(grey.shape))
     soft = cv2.GaussianBlur(luma, (0, 0), 1)

@@ -125,7 +125,7 @@ class PoseSearch:
         """Follow up the surprising leads, and the best `count` for each key."""
         ranked = sorted(leads, key=lambda lead: -lead.surprise)
         open_leads = (lead for lead in ranked if not self._is_covered(_centre(lead.view, lead.window)))
-        tried = set()
+        tried: set[tuple[object, ...]] = set()
         for lead in open_leads:
             if len(tried) >= (_MOST_GUESSES if lead.surprise > _SURPRISING else count * len(self._keys)):
                 break

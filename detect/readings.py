@@ -114,7 +114,7 @@ def _messages(read: reading.Reading) -> dict[int, np.ndarray]:
     """Each message with its evidence by cell. A weak one may show only where the strongest is absent."""
     maps = {message: read.message_cells(message) for message in read.messages()}
     if len(maps) == 1:
-        for gap in _gaps(*maps.values(), read.visible, _OTHER_MESSAGE):
+        for gap in _gaps(next(iter(maps.values())), read.visible, _OTHER_MESSAGE):
             maps |= {message: read.message_cells(message) for message in read.within(gap).messages()}
     return maps
 

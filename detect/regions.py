@@ -115,7 +115,6 @@ def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
     # Level lines are y = slope·x + offset, and steep ones x = lean·y + start.
     x = (leans * offsets[:, None] + starts) / (1 - leans * slopes[:, None])
     y = slopes[:, None] * x + offsets[:, None]
-    corners, evidence = [], []
     at_x = np.take_along_axis(along_level, np.clip(x, 0, edges.shape[1] - 1).astype(int), axis=1)
     at_y = np.take_along_axis(along_steep.T, np.clip(y, 0, edges.shape[0] - 1).astype(int), axis=0)
     top, bottom, left, right = np.indices((len(slopes),) * 2 + (len(leans),) * 2).reshape(4, -1)

@@ -140,6 +140,9 @@ def comic_strip(panels, height):
     """800 px wide, with white between the panels."""
     rows = []
     for panel in itertools.cycle(panels):
-        rows += [edits.resize(panel, 800, panel.shape[0] * 800 // panel.shape[1]), np.full((80, 800, 3), 255, "u1")]
+        rows += [
+            edits.resize(panel, 800, panel.shape[0] * 800 // panel.shape[1]),
+            np.full((80, 800, 3), 255, "u1"),
+        ]
         if sum(map(len, rows)) >= height:
             return np.vstack(rows)[:height]

@@ -177,7 +177,7 @@ def run(args: argparse.Namespace) -> int:
         if args.report:
             refuse_existing(*report_paths(args.report))
             report = detect.Report(task.secret.load())
-    counts = run_batch(task, args, report and partial(_add_row, report))
+    counts = run_batch(task, args, partial(_add_row, report) if report else None)
     checked = counts[FOUND] + counts[MISSED]
     output.tell(
         f"Found in {counts[FOUND]} of {checked} checked. "
