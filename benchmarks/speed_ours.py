@@ -111,7 +111,7 @@ def classifier():
 def served():
     import tensorflow as tf
 
-    from ganmark.serving import export_marker
+    from ganmark.export import export_marker
 
     marker, detector = (
         tf.saved_model.load(folder) for folder in (export_marker(SECRET, "marker"), "detector/1")

@@ -1,7 +1,9 @@
-from .generator import Generator as Generator
+from .classifier import max_probability_shift as max_probability_shift
+from .classifier import probability_shift as probability_shift
 from .metrics import lpips as lpips
 from .metrics import psnr as psnr
 from .metrics import ssim as ssim
+from .shaping import Generator as Generator
 from .shielding.calls import licence_for as licence_for
 from .shielding.calls import shield as shield
 from .shielding.calls import unshield as unshield
@@ -12,8 +14,6 @@ from .shielding.licence import Licence as Licence
 from .train import PAPER as PAPER
 from .train import TrainingSettings as TrainingSettings
 from .train import train_generator as train_generator
-from .viewer import max_probability_shift as max_probability_shift
-from .viewer import probability_shift as probability_shift
 from .watermark import AlreadyMarkedError as AlreadyMarkedError
 from .watermark import MarkedFile as MarkedFile
 from .watermark import mark as mark

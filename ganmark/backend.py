@@ -46,10 +46,6 @@ def floats(array: Array) -> np.ndarray:
     return np.asarray(array, np.float32)
 
 
-def integers(array: Array) -> np.ndarray:
-    return np.asarray(array, np.int32)
-
-
 def reshape(array: np.ndarray, sides: tuple[int, ...]) -> np.ndarray:
     return array.reshape(sides)
 
@@ -114,6 +110,12 @@ def repeat(plane: np.ndarray, times: int) -> np.ndarray:
 def interpolate(plane: np.ndarray, sides: Shape) -> np.ndarray:
     """Bilinear."""
     return cv2.resize(plane, sides[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def cubic(distance: Array, xp: Backend = np) -> Array:
+    """OpenCV's bicubic kernel: Keys's, with a = -0.75."""
+    far = xp.where(distance < 2, -0.75 * (((distance - 5) * distance + 8) * distance - 4), 0 * distance)
+    return xp.where(distance < 1, (1.25 * distance - 2.25) * distance**2 + 1, far)
 
 
 def enlarge(image: np.ndarray, sides: Shape) -> np.ndarray:

@@ -26,10 +26,10 @@ class Band(NamedTuple):
 
 
 # These bands add secret signs to the picture.
-SPREAD = (Band(0, 1), Band(0, 2), Band(1, 2), Band(2, 2), Band(1, 4), Band(2, 4))
-# Coarse brightness would drown such signs. There, each cell is moved onto a secret lattice instead.
-BANDS = (*SPREAD, Band(0, CELL))
-LATTICE = len(SPREAD)
+SPREAD = (Band(0, 1), Band(1, 2), Band(2, 2), Band(1, 4), Band(2, 4))
+# These move it onto a secret lattice.
+LATTICES = (Band(0, 4), Band(0, 8))
+BANDS = (*SPREAD, *LATTICES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Pyramid:
 
     Attributes:
         planes: The picture at the scale and in the channel of each `SPREAD` band.
-        coarse_luma: Brightness in samples of 4 chips.
+        luma: By scale, the brightness.
         valid: By scale, the share of each sample that shows the picture.
     """
 
@@ -79,8 +79,9 @@ class Pyramid:
         else:
             luma, *chroma = xp.split(xp.mix(colours, TO_YCC))
             middle = [xp.pool(plane, 2) for plane in (luma, *chroma)]
-        self.coarse_luma, *coarse = (xp.pool(plane, 2) for plane in middle)
-        self.planes = [luma, *middle, *coarse]
+        coarse = [xp.pool(plane, 2) for plane in middle]
+        self.luma = {1: luma, 2: middle[0], 4: coarse[0]}
+        self.planes = [luma, *middle[1:], *coarse[1:]]
         self.sides = xp.shape(luma)
         rows, columns = (
             xp.floats((xp.arange(side) >= margin) & (xp.arange(side) < margin + size))

@@ -5,8 +5,6 @@ it. The reader computes that phase from the suspect. Two pictures whose shapes t
 agree in phase by exp(-d²/2) on average, so a copy keeps nearly all of its mark, and another picture none.
 """
 
-import math
-
 from ganmark.backend import Array, Backend
 
 # A cell's shape is a square of this many samples, 4 chips apart, and one more number for its contrast.
@@ -18,8 +16,6 @@ _SHAPE_LENGTH, _CONTRAST_DISTANCE = 2.8, 1.0
 _FLOOR = 1.5
 # Nor do they count as evidence: one sky is like another, and a forger could paint them in unseen.
 _INVISIBLE, _VISIBLE = 1.0, 2.5
-# The lattice's step, in grey levels.
-STEP = 4.0
 
 
 def shapes_of(coarse_luma: Array, xp: Backend) -> tuple[Array, Array]:
@@ -36,14 +32,3 @@ def shapes_of(coarse_luma: Array, xp: Backend) -> tuple[Array, Array]:
 def visibility_of(contrast: Array, xp: Backend) -> Array:
     """From 0 to 1, whether a cell shows enough to say which picture it is."""
     return xp.minimum(xp.maximum((contrast - _INVISIBLE) / (_VISIBLE - _INVISIBLE), 0.0), 1.0)
-
-
-def lattice_levels(coarse_luma: Array, xp: Backend) -> Array:
-    """By cell, how much brighter it is than its surroundings."""
-    cells = xp.pool(xp.blur(coarse_luma, 0.6), 2)
-    return cells - xp.blur(cells, 1.0)
-
-
-def lattice_angles(coarse_luma: Array, xp: Backend) -> Array:
-    """Those levels as angles: a step of the lattice is a whole turn."""
-    return lattice_levels(coarse_luma, xp) * (2 * math.pi / STEP)

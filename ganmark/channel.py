@@ -1,14 +1,14 @@
-"""Differentiable stand-ins for what a published image goes through and for the reader, to train against."""
+"""Differentiable stand-ins for what a published image goes through, to train the generator against."""
 
-import cv2
 import numpy as np
 import tensorflow as tf
 from scipy import fft
 
-from ganmark import read
+from ganmark import graph_backend as xp
+from ganmark.bands import TO_YCC
 
-# The luminance table of the JPEG standard (ITU-T T.81, annex K), for quality 50.
-_JPEG_STEPS = np.array(
+# The tables of the JPEG standard (ITU-T T.81, annex K), for quality 50.
+_LUMA_STEPS = np.array(
     [
         [16, 11, 10, 16, 24, 40, 51, 61],
         [12, 12, 14, 19, 26, 58, 60, 55],
@@ -20,50 +20,50 @@ _JPEG_STEPS = np.array(
         [72, 92, 95, 98, 112, 100, 103, 99],
     ],
     np.float32,
-).ravel()
+)
+_CHROMA_STEPS = np.full((8, 8), 99, np.float32)
+_CHROMA_STEPS[:4, :4] = [[17, 18, 24, 47], [18, 21, 26, 66], [24, 26, 56, 99], [47, 66, 99, 99]]
 _COSINES = fft.dct(np.eye(8, dtype=np.float32), axis=0, norm="ortho")
 _BLOCK_DCT = np.kron(_COSINES, _COSINES)
 
 
-def _blur(planes: tf.Tensor, sigma: float, sigmas: int = 3) -> tf.Tensor:
-    reach = round(sigmas * sigma)
-    line = cv2.getGaussianKernel(2 * reach + 1, sigma, cv2.CV_32F)
-    planes = tf.pad(planes, [(0, 0), (reach, reach), (reach, reach), (0, 0)], "REFLECT")
-    return tf.nn.conv2d(planes, (line @ line.T)[:, :, None, None], 1, "VALID")
-
-
-def _jpeg(planes: tf.Tensor, coarseness: tf.Tensor) -> tf.Tensor:
-    steps = _JPEG_STEPS * coarseness
-    levels = tf.nn.space_to_depth(planes - 128, 8) @ _BLOCK_DCT.T / steps
+def _quantised(plane: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
+    steps = tf.reshape(steps, (64,))
+    levels = tf.nn.space_to_depth(plane[None, ..., None], 8) @ _BLOCK_DCT.T / steps
     # Smooth rounding that stays flat near whole numbers: a faint change to a flat block is really lost.
     nearest = tf.stop_gradient(tf.round(levels))
     levels = nearest + (2 * (levels - nearest)) ** 7 / 2
-    return tf.nn.depth_to_space(levels * steps @ _BLOCK_DCT, 8) + 128
+    return tf.nn.depth_to_space(levels * steps @ _BLOCK_DCT, 8)[0, ..., 0]
 
 
-def edited(planes: tf.Tensor) -> list[tf.Tensor]:
-    """N×H×W×1 brightness after JPEG of quality 25 to 70, after noise, and after shrinking or blur."""
-    each = (tf.shape(planes)[0], 1, 1, 1)
+def _jpeg(image: tf.Tensor, coarseness: tf.Tensor) -> tf.Tensor:
+    luma, *chroma = xp.split(xp.mix(image, TO_YCC))
+    halves = [_quantised(xp.pool(plane, 2), _CHROMA_STEPS * coarseness) for plane in chroma]
+    planes = [_quantised(luma, _LUMA_STEPS * coarseness), *(xp.repeat(plane, 2) for plane in halves)]
+    return xp.mix(xp.merge(planes), np.linalg.inv(TO_YCC))
 
-    def grain(sigma: tf.Tensor | float) -> tf.Tensor:
-        return sigma * tf.random.normal(tf.shape(planes))
 
+def _blurred(image: tf.Tensor, sigma: float) -> tf.Tensor:
+    return xp.merge([xp.blur(plane, sigma) for plane in xp.split(image)])
+
+
+def _denoised(image: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
+    """Wiener's filter, which is also how an eraser subtracts faint detail and leaves edges."""
+    detail = image - _blurred(image, 2.0)
+    power = xp.blur(tf.reduce_mean(detail * detail, 2), 2.0)[..., None]
+    return image - detail * strength**2 / (power + strength**2)
+
+
+def edited(image: tf.Tensor) -> list[tf.Tensor]:
+    """H×W×3 RGB 0..255 after light JPEG, heavy JPEG, noise with blur, and an eraser. Sides divide by 16."""
+
+    def between(low: float, high: float) -> tf.Tensor:
+        return tf.random.uniform((), low, high)
+
+    grain = tf.random.normal(tf.shape(image))
     return [
-        _jpeg(planes, tf.random.uniform(each, 0.6, 2.0)) + grain(0.3),
-        planes + grain(tf.random.uniform(each, 2, 8)),
-        _blur(planes, 1.5) + grain(0.5),
+        _jpeg(image, between(0.25, 0.6)) + 0.4 * grain,
+        _jpeg(image, between(0.6, 1.7)) + 0.4 * grain,
+        _blurred(image, 0.8) + between(0.5, 6) * grain,
+        _denoised(image, between(1, 4)) + 0.6 * grain,
     ]
-
-
-def residual(luma: tf.Tensor, sigmas: int = 3) -> tf.Tensor:
-    """`read.residual` of N×H×W×1 brightness, which it equals when blurs reach 4 `sigmas`."""
-    detail = luma - _blur(luma, read.DETAIL_SIGMA, sigmas)
-    power = _blur(detail**2, read.POWER_SIGMA, sigmas)
-    weighted = detail * (power + read.NOISE_FLOOR) ** -read.DAMPING
-    return weighted - read.SHARPENING * _blur(weighted, read.DETAIL_SIGMA, sigmas)
-
-
-def score(luma: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-    """For each picture on its grid, the reader's score for `noise`, in standard deviations."""
-    seen = residual(luma)
-    return tf.reduce_sum(seen * noise, (1, 2, 3)) * tf.math.rsqrt(tf.reduce_sum(seen**2, (1, 2, 3)) + 1e-3)

@@ -1,15 +1,15 @@
 """Add the mark and its refinement to pixels, within a budget of distortion."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 
 from ganmark import backend, grid, message, pattern, visibility
-from ganmark.backend import Array
-from ganmark.bands import Patch
+from ganmark.backend import Array, Backend
+from ganmark.bands import TO_YCC, Patch, Pyramid
 from ganmark.keyed import MarkKey
 from ganmark.reading import Correlation
 from ganmark.shaping import Generator, shipped_generator
@@ -32,15 +32,17 @@ class Budget(NamedTuple):
 
 # Rounding to whole levels adds a twelfth.
 PLAIN = Budget(mean_square(45.05), mean_square(45.05) - 1 / 12)
-REFINED = Budget(mean_square(41.05), 3.55)
+REFINED = Budget(mean_square(41.05), 3.95)
 # The share of the mark's energy that goes to a large picture's second mark.
 DETAIL_SHARE = 0.25
-# Taking every cell all the way to the lattice costs about this much, and the lattice gets this share.
-_FULL_PULL, _LATTICE_SHARE = 1.95, 0.42
+# How far a refined mark takes a sample towards its lattice, and the share of energy that the finer one needs.
+_PULL, _FINE_SHARE = 0.88, 0.09
 # Sparing flat colour, or white, must leave the mark this share of the room that it would have had.
 LEAST_ROOM = 0.45
 # Small or sparse pictures hold a readable mark only at more than the default strength.
-STRONGER = (1.5, 2.2)
+STRONGER = (1.25, 1.6, 2.2)
+# The refinement aims a little under the budget, since rounding adds to it.
+FILL = 0.98
 _ROWS = 256
 
 
@@ -51,25 +53,62 @@ def marked_chips(
     generator: Generator,
     limit: Array,
     energy: Array,
+    beside: Array = 0.0,
 ) -> Array:
-    """The mark as H×W×3 RGB on the picture's grid, with a mean square of at most about `energy`."""
+    """The mark as H×W×3 RGB on the picture's grid, with a mean square of at most about `energy`.
+
+    `beside` is another change of brightness that the picture will get, for the lattices to allow for.
+    """
     xp, pyramid = correlation.xp, correlation.pyramid
-    pull = xp.minimum(xp.sqrt(_LATTICE_SHARE * energy / _FULL_PULL), 1.1)
-    lattice = pattern.lattice_change(correlation, payload, limit, pull)
-    moved = pyramid.coarse_luma + xp.pool(lattice, 4)
-    chips = pattern.spread_chips(correlation.carriers, moved, payload, key.sync_plane, key.public_plane)
-    # A picture with no colour at all stays grey.
-    colourful = xp.floats(xp.mean(abs(pyramid.planes[4]) + abs(pyramid.planes[5])) > 0.02)
-    left = xp.maximum(energy - xp.mean(lattice * lattice) / xp.mean(pyramid.valid[4]), 0.4 * energy)
-    spread = pattern.shaped(correlation, chips, generator, limit, colourful + 0 * moved, left)
-    return pyramid.unpadded(spread + lattice[..., None])
+    pull = xp.sqrt(energy / REFINED.mark)
+    luma = pyramid.luma[1] + beside
+    coarse = pattern.lattice_change(correlation, payload, 8, luma, limit, xp.minimum(_PULL * pull, 1.1))
+    spent = xp.mean(coarse * coarse) / xp.mean(pyramid.valid[4])
+    left = xp.maximum((1 - _FINE_SHARE) * energy - spent, 0.35 * energy)
+    # Each band is bound to the picture as the coarser ones leave it.
+    chips = pattern.spread_chips(correlation.carriers, xp.pool(luma + coarse, 4), payload, key, left)
+    spread = pattern.shaped(pyramid, chips, generator, limit, left)
+    luma += coarse + xp.split(xp.mix(spread, TO_YCC))[0]
+    fine = pattern.lattice_change(correlation, payload, 4, luma, limit, xp.minimum(_PULL * pull**0.6, 1.1))
+    return pyramid.unpadded(spread + (coarse + fine)[..., None])
 
 
-def limit_of(correlation: Correlation, opaque: Array, spare: Array) -> Array:
+def limit_of(pyramid: Pyramid, opaque: Array, spare: Array) -> Array:
     """The strongest change at each chip. `opaque` is 0 where nothing of the picture shows, and else 1."""
-    xp, pyramid = correlation.xp, correlation.pyramid
-    room = visibility.room(pyramid.planes[0], spare, xp) * pyramid.valid[1] * pyramid.padded(opaque)
-    return visibility.strength_limit(pyramid.planes[0], xp) * room
+    luma, xp = pyramid.luma[1], pyramid.xp
+    room = visibility.room(luma, spare, xp) * pyramid.valid[1] * pyramid.padded(opaque)
+    return visibility.strength_limit(luma, xp) * room
+
+
+def with_detail(
+    change: Array,
+    detail: Patch,
+    key: MarkKey,
+    payload: pattern.Payload,
+    generator: Generator,
+    limit: Array,
+    energy: Array,
+    xp: Backend = backend,
+) -> Array:
+    """`change` on the grid of `detail`, plus a second mark that is bound to the picture as the first leaves it."""
+    change = xp.enlarge(change, xp.shape(detail.colours))
+    colours = detail.colours + (change if len(detail.colours.shape) == 3 else change[..., 0])
+    correlation = Correlation.of(Patch(colours, detail.origin), key.tables, xp)
+    return change + marked_chips(correlation, key, payload, generator, limit, energy)
+
+
+def worth_trying(rooms: list[Array]) -> list[Array]:
+    """For each of `Spare`, given how many chips it leaves, whether it leaves enough and is not a repeat."""
+    return [
+        (room > LEAST_ROOM * rooms[-1]) & (room != before)
+        for room, before in zip(rooms, [-1, *rooms], strict=False)
+    ]
+
+
+def spares_white(pyramid: Pyramid, limit: Array) -> Array:
+    """Whether a white area is spared. Its pixels are then kept exactly, up to its edge."""
+    xp = pyramid.xp
+    return xp.total(xp.floats((limit == 0) & (pyramid.luma[1] > 254.9)) * pyramid.valid[1]) > 0
 
 
 def weakening(budget: Array, error: Array) -> Array:
@@ -99,72 +138,63 @@ class Embedding:
     ) -> None:
         self._original, self._key, self._budget = pixels, key, budget
         self._generator = generator or shipped_generator()
-        self._codeword = message.codeword(key.tables.code, message.quarters_of(number or 0))
-        self._has_message = np.float32(number is not None)
         self._correlation = correlation or Correlation.of(Patch.whole(pixels), key.tables)
-        self.limit = cache(partial(self._limit, self._correlation))
+        codeword = message.codeword(key.tables.code, message.quarters_of(number or 0))
+        self._payload = pattern.Payload(
+            pattern.best_nonce(self._correlation), codeword, np.float32(number is not None)
+        )
+        self._limit = cache(partial(_limit, pixels, self._correlation.pyramid))
+        detail = grid.detail_shape(pixels.shape[:2])
+        self._detail = detail and Patch.whole(pixels, detail)
 
     def plan(self) -> Iterator[tuple[float, Spare]]:
         """The strengths to try, with what each spares, from the least change to the most."""
-        tried = None
-        for spare in Spare:
-            room = np.count_nonzero(self.limit(spare))
-            if room != tried and (
-                room > LEAST_ROOM * self.limit(spare).size
-                or spare == Spare.MARGINS
-                or room > LEAST_ROOM * np.count_nonzero(self.limit(Spare.MARGINS))
-            ):
-                tried = room
-                yield 1.0, spare
+        if self._limit(Spare.FLAT_COLOUR)[self._correlation.pyramid.valid[1] > 0].all():
+            yield 1.0, Spare.FLAT_COLOUR
+        else:
+            worth = worth_trying([np.count_nonzero(self._limit(spare)) for spare in Spare])
+            yield from ((1.0, spare) for spare in Spare if worth[spare])
         yield from ((strength, Spare.MARGINS) for strength in STRONGER)
 
     def pixels(
         self, strength: float = 1.0, spare: Spare = Spare.MARGINS, classifier: Classifier | None = None
     ) -> np.ndarray:
         """The marked picture, at a multiple of the default strength, and refined if there is a `classifier`."""
-        energy, limit = self._budget.mark * strength**2, strength * self.limit(spare)
-        if self._detail is None:
-            change = self._chips(self._correlation, limit, energy)
-        else:
-            change = self._chips(self._correlation, limit, (1 - DETAIL_SHARE) * energy)
-            change = backend.enlarge(change, backend.shape(self._detail.colours))
-            # The finer mark is bound to the picture as the first one leaves it.
-            colours = self._detail.colours + (change[..., 0] if self._original.ndim == 2 else change)
-            finer = Correlation.of(Patch(colours, self._detail.origin), self._key.tables)
-            fine_limit = strength * self._limit(Correlation.of(self._detail, self._key.tables), spare)
-            change += self._chips(finer, fine_limit, DETAIL_SHARE * energy)
-        white = spare != Spare.MARGINS and bool(
-            np.any((limit == 0) & (self._correlation.pyramid.planes[0] > 254.9))
+        limit, pyramid = strength * self._limit(spare), self._correlation.pyramid
+        change = self._change(np.float32(strength), spare)
+        add = partial(
+            _added, self._original, keep_white=spare != Spare.MARGINS and spares_white(pyramid, limit)
         )
         budget, refinement, scale = self._budget.whole * strength**2, None, 1.0
-        marked = _added(self._original, change, None, scale, white)
+        marked = add(change, None, scale)
         if classifier is not None:
             from ganmark.refinement import refinement_of
 
-            spare_energy = 0.97 * budget - _error(self._original, marked)
-            refinement = refinement_of(
-                classifier, marked, self._correlation.pyramid.unpadded(limit), spare_energy
-            )
-            marked = _added(self._original, change, refinement, scale, white)
+            left = FILL * budget - _error(self._original, marked)
+            refinement = refinement_of(classifier, marked, pyramid.unpadded(limit), left)
+            marked = add(change, refinement, scale)
         while (error := _error(self._original, marked)) > budget:
             scale *= weakening(budget, error)
-            marked = _added(self._original, change, refinement, scale, white)
+            marked = add(change, refinement, scale)
         return marked
 
-    @cached_property
-    def _detail(self) -> Patch | None:
-        shape = grid.detail_shape(self._original.shape[:2])
-        return Patch.whole(self._original, shape) if shape else None
+    def _change(self, strength: np.float32, spare: Spare) -> np.ndarray:
+        same, energy = (self._key, self._payload, self._generator), self._budget.mark * strength**2
+        if not self._detail:
+            return marked_chips(self._correlation, *same, strength * self._limit(spare), energy)
+        change = marked_chips(
+            self._correlation, *same, strength * self._limit(spare), (1 - DETAIL_SHARE) * energy
+        )
+        limit = strength * _limit(self._original, Pyramid(self._detail), spare)
+        return with_detail(change, self._detail, *same, limit, DETAIL_SHARE * energy)
 
-    def _limit(self, correlation: Correlation, spare: Spare) -> np.ndarray:
-        size = correlation.pyramid.size
-        has_alpha = self._original.shape[2:] == (4,)
-        opaque = grid.resampled(self._original[..., 3], size) > 0 if has_alpha else np.ones(size)
-        return limit_of(correlation, backend.floats(opaque), spare)
 
-    def _chips(self, correlation: Correlation, limit: np.ndarray, energy: float) -> np.ndarray:
-        payload = pattern.Payload(pattern.best_nonce(correlation), self._codeword, self._has_message)
-        return marked_chips(correlation, self._key, payload, self._generator, limit, np.float32(energy))
+def _limit(pixels: np.ndarray, pyramid: Pyramid, spare: Spare) -> np.ndarray:
+    has_alpha = pixels.shape[2:] == (4,)
+    opaque = (
+        grid.resampled(pixels[..., 3], pyramid.size) > 0 if has_alpha else np.ones(pyramid.size, np.float32)
+    )
+    return limit_of(pyramid, backend.floats(opaque), spare)
 
 
 def _error(original: np.ndarray, marked: np.ndarray) -> float:
@@ -180,15 +210,8 @@ def _enlarged_rows(image: np.ndarray, shape: grid.Shape, rows: range) -> np.ndar
     first, last = int(np.floor(places[0])) - 1, int(np.floor(places[-1])) + 3
     needed = image.take(np.arange(first, last), 0, mode="clip")
     wide = backend.enlarge(needed, (len(needed), shape[1]))
-    weights = _cubic(np.abs(places[:, None] - np.arange(first, last))).astype(np.float32)
+    weights = backend.cubic(np.abs(places[:, None] - np.arange(first, last))).astype(np.float32)
     return (weights @ wide.reshape(len(wide), -1)).reshape(len(rows), *wide.shape[1:])
-
-
-def _cubic(distance: np.ndarray) -> np.ndarray:
-    near = (1.25 * distance - 2.25) * distance**2 + 1
-    return np.where(
-        distance < 1, near, -0.75 * (((distance - 5) * distance + 8) * distance - 4) * (distance < 2)
-    )
 
 
 def _added(

@@ -1,9 +1,9 @@
 """The mark lives on a grid of chips that scales with the image. This is part of the stored format."""
 
 import itertools
-import math
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ PERIOD = 512
 LARGEST_CHIP, DETAIL_CHIP, MOST_DETAIL_SIDE = 6.5, 3.0, 1600
 
 Shape = tuple[int, int]
+Rule = Callable[..., Any]
 
 
 class Chips(NamedTuple):
@@ -27,24 +28,41 @@ class Chips(NamedTuple):
     values: np.ndarray
 
 
+# The next four also serve the SavedModel, with a float64 tensor of two sides, and TensorFlow for `xp`.
+def scaled_sides(sides: Any, xp: Any = np) -> Any:
+    return 2 * xp.maximum(xp.round(sides / (xp.sqrt(sides[0] * sides[1]) / SIDE) / 2), 1)
+
+
+def grid_sides(sides: Any, xp: Any = np) -> Any:
+    return xp.where(sides[0] * sides[1] <= SIDE**2, sides, scaled_sides(sides, xp))
+
+
+def detail_sides(sides: Any, xp: Any = np) -> Any:
+    return 2 * xp.round(sides / xp.maximum(xp.sqrt(sides[0] * sides[1]) / MOST_DETAIL_SIDE, DETAIL_CHIP) / 2)
+
+
+def has_detail(sides: Any) -> Any:
+    return sides[0] * sides[1] > round(LARGEST_CHIP * SIDE) ** 2
+
+
+def shape_by(rule: Rule, shape: Shape) -> Shape:
+    height, width = rule(np.array(shape, float))
+    return int(height), int(width)
+
+
 def scaled_shape(shape: Shape) -> Shape:
     """The grid of a full-size image of these proportions."""
-    chip = math.sqrt(shape[0] * shape[1]) / SIDE
-    return 2 * max(1, round(shape[0] / chip / 2)), 2 * max(1, round(shape[1] / chip / 2))
+    return shape_by(scaled_sides, shape)
 
 
 def grid_shape(shape: Shape) -> Shape:
     """The grid that an image is marked on. A chip is never smaller than a pixel."""
-    return shape if shape[0] * shape[1] <= SIDE**2 else scaled_shape(shape)
+    return shape_by(grid_sides, shape)
 
 
 def detail_shape(shape: Shape) -> Shape | None:
     """The grid of a second, finer mark, for a picture so large or long that a part has few chips."""
-    side = math.sqrt(shape[0] * shape[1])
-    if side <= LARGEST_CHIP * SIDE:
-        return None
-    chip = max(DETAIL_CHIP, side / MOST_DETAIL_SIDE)
-    return 2 * round(shape[0] / chip / 2), 2 * round(shape[1] / chip / 2)
+    return shape_by(detail_sides, shape) if has_detail(shape) else None
 
 
 def resampled(plane: np.ndarray, shape: Shape) -> np.ndarray:

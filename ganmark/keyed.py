@@ -14,12 +14,12 @@ import numpy as np
 from scipy import fft, special
 
 from ganmark import message
-from ganmark.bands import BANDS, CELLS, SPREAD
+from ganmark.bands import BANDS, CELLS, LATTICES, SPREAD
 from ganmark.binding import FEATURES
 from ganmark.grid import PERIOD
 from stitchmark.secret import SecretKey
 
-NONCE_BITS = 10
+NONCE_BITS = 8
 SYNC_WAVES = 128
 PUBLIC_ORBITS = 6
 # In cycles a period. Photos drown lower frequencies, and shrinking removes higher ones.
@@ -56,14 +56,14 @@ class Tables(NamedTuple):
     Attributes:
         directions: By cell and band, what the picture's shapes are projected on to give a phase.
         signs: By spread band, two periods of fair signs: the carrier's cosine and sine components.
-        dither: By cell, the lattice's offset as an angle.
+        dither: By lattice band, each sample's offset as an angle.
         nonce_masks: By band and cell, the bits of the nonce whose parity flips that cell.
         slots: By band, the slot of the message's codeword that each sample carries.
     """
 
     directions: np.ndarray
     signs: list[np.ndarray]
-    dither: np.ndarray
+    dither: list[np.ndarray]
     nonce_masks: np.ndarray
     slots: list[np.ndarray]
     code: message.Code
@@ -98,7 +98,12 @@ class MarkKey:
                 np.array([1 - 2 * (words >> bit & 1) for bit in (15, 14)], np.int8)
                 for words in chips[: len(SPREAD)]
             ],
-            (2 * np.pi / 2**16 * self._words("dither", CELLS**2)).astype(np.float32),
+            [
+                (2 * np.pi / 2**16 * self._words(f"dither/{scale}", *[PERIOD // scale] * 2)).astype(
+                    np.float32
+                )
+                for _, scale in LATTICES
+            ],
             self._words("nonce", len(BANDS), CELLS**2) % 2**NONCE_BITS,
             [words % message.SLOTS for words in chips],
             message.Code(

@@ -68,20 +68,31 @@ def walsh_hadamard(values: Array, bits: int, xp: Backend = backend) -> Array:
     return xp.reshape(values, (-1, 2**bits))
 
 
+def symbol_scores(code: Code, slots: Array, xp: Backend = backend) -> Array:
+    """By quarter, how well each of its values matches `slots`, which is the evidence for each sign."""
+    places = (code.masks + SYMBOLS * np.arange(QUARTERS, dtype=np.int32)[:, None]).ravel()
+    return walsh_hadamard(xp.sum_by(places, slots[:-CHECK_SLOTS], QUARTERS * SYMBOLS), 16, xp)
+
+
+def check_scores(code: Code, slots: Array, candidates: Array, xp: Backend = backend) -> Array:
+    """For each row of quarters, its score in the check, in standard deviations."""
+    evidence = slots[-CHECK_SLOTS:]
+    return xp.total(_check(code, candidates, xp) * evidence, 1) / xp.sqrt(xp.total(evidence**2) + 1e-18)
+
+
 def decode(code: Code, slots: np.ndarray) -> list[int]:
-    """Every message that the check confirms, the strongest first. `slots` is the evidence for each sign.
+    """Every message that the check confirms, the strongest first.
 
     The candidates are chosen without the check's slots, whose signs are fair coins for every message that was
     not written. So a wrong one is confirmed at most `WRONG_MESSAGE_RATE` of the time, whatever the image.
     """
-    places = code.masks + SYMBOLS * np.arange(QUARTERS)[:, None]
-    scores = walsh_hadamard(backend.sum_by(places, slots[:-CHECK_SLOTS], QUARTERS * SYMBOLS), 16)
+    scores = symbol_scores(code, slots)
     best = []
     for _ in range(GUESSES_A_QUARTER):
         best.append(scores.argmax(1))
         scores[range(QUARTERS), best[-1]] = -np.inf
     candidates = np.array(list(itertools.product(*np.transpose(best))))
-    checks = _check(code, candidates) @ slots[-CHECK_SLOTS:] / (np.linalg.norm(slots[-CHECK_SLOTS:]) + 1e-9)
+    checks = check_scores(code, slots, candidates)
     confirmed = itertools.takewhile(
         lambda index: log_tail(checks[index], len(candidates)) < math.log(WRONG_MESSAGE_RATE),
         np.argsort(-checks),

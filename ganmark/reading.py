@@ -1,27 +1,33 @@
 """Read the mark from a patch that is already on its grid."""
 
 import copy
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
 
-from ganmark import backend, binding, message
+from ganmark import backend, binding, lattice, message
 from ganmark.backend import Array, Backend
-from ganmark.bands import BANDS, CELL, CELLS, LATTICE, SPREAD, Patch, Pyramid
+from ganmark.bands import BANDS, CELL, CELLS, LATTICES, SPREAD, Band, Patch, Pyramid
 from ganmark.keyed import NONCE_BITS, MarkKey, Tables
 from ganmark.significance import combined
 
-TRIES = 2**NONCE_BITS
+NONCES = 2**NONCE_BITS
+# What small crops keep of each band, and what thumbnails do. Knowing that is worth about 1 to the score.
+WEIGHTINGS = np.array([[3, 1.5, 1.5, 1, 1, 7, 6], [1, 0, 0, 0.5, 0.5, 0.5, 10]], np.float32)
+WEIGHTINGS /= np.linalg.norm(WEIGHTINGS, axis=1, keepdims=True)
+# Every nonce is scored with each of those, and with the weighting that suits it best.
+TRIES = NONCES * (len(WEIGHTINGS) + 1)
 # A copy's mark is nearly all in phase with it. Of a moved mark, chance and likeness put a small share there.
 LEAST_FIT = 0.4
 # In standard deviations: when the mark's energy can be measured, and when it is certainly there.
 _MEASURABLE, _CERTAIN = 4.0, 6.5
 # Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
-_UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 14.0, 5.0, 300
+_UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 17.0, 4.7, 400
 _NEIGHBOURS = 7
 # Edits move a cell off the lattice in proportion to its contrast. At this one it counts half.
-_UNSTEADY = 14.0
+_UNSTEADY = {4: 10.0, 8: 14.0}
+_SPREAD = np.s_[: len(SPREAD)]
 
 # The residual's filter. It is no part of the format, so a later release may read old marks better.
 _NOISE_FLOOR, _DAMPING, _SHARPENING = 0.3, 0.65, 0.7
@@ -44,7 +50,9 @@ class Carriers:
         self.pyramid, self.tables = pyramid, tables
         self.places = pyramid.places(CELL, 0)[:, None] * CELLS + pyramid.places(CELL, 1)
         self._directions = xp.take(tables.directions, self.places)
-        self.dither = xp.take(tables.dither, self.places)
+        self.dither = [
+            pyramid.cut(table, band.scale) for band, table in zip(LATTICES, tables.dither, strict=True)
+        ]
         self.signs = [
             [xp.floats(pyramid.cut(signs, band.scale)) for signs in pair]
             for band, pair in zip(SPREAD, tables.signs, strict=True)
@@ -79,19 +87,19 @@ class Correlation:
 
     Attributes:
         in_phase: By band and cell, the match with the carrier at the phase that the picture gives.
-        quadrature: The same, a quarter turn from that phase.
+        quadrature: The same for the spread bands, a quarter turn from that phase.
         visible: By cell, from 0 to 1, how much it counts towards the verdict.
     """
 
     def __init__(self, pyramid: Pyramid, carriers: Carriers) -> None:
         xp = self.xp = pyramid.xp
         self.pyramid, self.carriers = pyramid, carriers
-        shapes, contrast = binding.shapes_of(pyramid.coarse_luma, xp)
+        shapes, contrast = binding.shapes_of(pyramid.luma[4], xp)
         # Beside the edge of a cut-out, the shapes are partly another picture's.
         inside = xp.pool(xp.box(pyramid.valid[4], 3), 2) ** 2
         self.visible = binding.visibility_of(contrast, xp) * inside
         phases = carriers.phases(shapes)
-        self._cos, self._sin = cos, sin = xp.cos(phases[:LATTICE]), xp.sin(phases[:LATTICE])
+        self._cos, self._sin = cos, sin = xp.cos(phases[_SPREAD]), xp.sin(phases[_SPREAD])
         self.residuals = [
             residual(plane, pyramid.valid[band.scale], xp)
             for band, plane in zip(SPREAD, pyramid.planes, strict=True)
@@ -102,20 +110,25 @@ class Correlation:
             )
             for which in (0, 1)
         )
-        angles = binding.lattice_angles(pyramid.coarse_luma, xp) + carriers.dither - phases[LATTICE]
-        steady = inside / (1 + (contrast / _UNSTEADY) ** 2)
-        self.in_phase = xp.concatenate([first * cos + second * sin, (steady * xp.cos(angles))[None]], 0)
-        self.quadrature = xp.concatenate([second * cos - first * sin, (steady * xp.sin(angles))[None]], 0)
+        self._along, self._across = [], []
+        for index, (_, scale) in enumerate(LATTICES):
+            phase, weight = phases[len(SPREAD) + index], inside / (1 + (contrast / _UNSTEADY[scale]) ** 2)
+            phase, weight = xp.repeat(phase, CELL // scale), xp.repeat(weight, CELL // scale)
+            angles = lattice.angles(pyramid.luma[scale // 2], scale, xp) + carriers.dither[index] - phase
+            self._along.append(weight * xp.cos(angles))
+            self._across.append(weight * xp.sin(angles))
+        self.in_phase = xp.concatenate([first * cos + second * sin, self.by_cell(self._along, LATTICES)], 0)
+        self.quadrature = second * cos - first * sin
 
     @classmethod
     def of(cls, patch: Patch, tables: Tables, xp: Backend = backend) -> Correlation:
         pyramid = Pyramid(patch, xp)
         return cls(pyramid, Carriers(pyramid, tables))
 
-    def by_cell(self, planes: list[Array]) -> Array:
+    def by_cell(self, planes: list[Array], bands: tuple[Band, ...] = SPREAD) -> Array:
         """Each band's sum over each cell."""
-        sides = [CELL // band.scale for band in BANDS]
-        return self.xp.stack([self.xp.pool(plane, n) * n**2 for plane, n in zip(planes, sides, strict=False)])
+        sides = [CELL // band.scale for band in bands]
+        return self.xp.stack([self.xp.pool(plane, n) * n**2 for plane, n in zip(planes, sides, strict=True)])
 
     def scores(self, weights: Array) -> Array:
         """Bands × nonces. Each is a sum with a secret fair sign for each cell, over its own length."""
@@ -126,16 +139,24 @@ class Correlation:
             xp.sum_by(places, self.in_phase * weights, len(BANDS) * CELLS**2), (len(BANDS), -1)
         )
         terms /= xp.sqrt(xp.total(terms * terms, 1) + 1e-4)[:, None]
-        groups = self.carriers.tables.nonce_masks + TRIES * bands[:, None]
-        return message.walsh_hadamard(xp.sum_by(groups, terms, len(BANDS) * TRIES), NONCE_BITS, xp)
+        groups = self.carriers.tables.nonce_masks + NONCES * bands[:, None]
+        return message.walsh_hadamard(xp.sum_by(groups, terms, len(BANDS) * NONCES), NONCE_BITS, xp)
 
-    def message_evidence(self, nonce: Array) -> list[Array]:
-        """By band, each sample's evidence for the sign of its slot, scaled to a length of 1."""
-        xp, flips = self.xp, self.carriers.flips(nonce)
-        carriers = self.carriers.chips(-flips[:LATTICE] * self._sin, flips[:LATTICE] * self._cos)
+    def message_evidence(self, nonce: Array, weights: Array, region: Array = 1.0) -> list[Array]:
+        """By band, each sample's evidence for the sign of its slot, at a length of that band's weight."""
+        xp, flips = self.xp, self.carriers.flips(nonce) * region
+        carriers = self.carriers.chips(-flips[_SPREAD] * self._sin, flips[_SPREAD] * self._cos)
         planes = [plane * carrier for plane, carrier in zip(self.residuals, carriers, strict=True)]
-        planes.append(self.quadrature[LATTICE] * flips[LATTICE])
-        return [plane / xp.sqrt(xp.total(plane * plane) + 1e-4) for plane in planes]
+        for index, (band, plane) in enumerate(zip(LATTICES, self._across, strict=True), len(SPREAD)):
+            planes.append(plane * xp.repeat(flips[index], CELL // band.scale))
+        return [
+            plane * (weights[i] / xp.sqrt(xp.total(plane * plane) + 1e-4)) for i, plane in enumerate(planes)
+        ]
+
+    def slots(self, nonce: Array, weights: Array, region: Array = 1.0) -> Array:
+        """The evidence for each sign of the message's codeword."""
+        pairs = zip(self.carriers.slots, self.message_evidence(nonce, weights, region), strict=True)
+        return sum(self.xp.sum_by(*pair, message.SLOTS) for pair in pairs)
 
 
 class Reading:
@@ -143,7 +164,7 @@ class Reading:
 
     Attributes:
         z: The score, in standard deviations. `log_tail(z, TRIES)` bounds its chance without the mark.
-        nonce: The best of the `TRIES` nonces.
+        nonce: The best of the nonces.
         bands: That nonce's score in each band. An eraser that overshot makes one negative.
         visible: By cell, from 0 to 1, how much it counts towards the score.
     """
@@ -167,10 +188,13 @@ class Reading:
     def _score(self, region: np.ndarray) -> None:
         self._region, self.visible = region, region * self.correlation.visible
         scores = self.correlation.scores(self.visible)
-        self.nonce = int(np.square(scores).sum(0).argmax())
-        self.bands = scores[:, self.nonce]
+        lengths, weighted = np.linalg.norm(scores, axis=0), (WEIGHTINGS @ scores).max(0)
         # A grey image has only three bands.
-        self.z = combined(float(np.linalg.norm(self.bands)), max(1, int(scores.any(1).sum())))
+        best = combined(float(lengths.max()), max(1, int(scores.any(1).sum())))
+        self.z, self.nonce = max(
+            (best, int(lengths.argmax())), (float(weighted.max()), int(weighted.argmax()))
+        )
+        self.bands = scores[:, self.nonce]
 
     @property
     def corner(self) -> tuple[int, int]:
@@ -182,7 +206,14 @@ class Reading:
     def _noise(self) -> np.ndarray:
         """By band and cell, the standard deviation of `in_phase` without the mark."""
         spread = self.correlation.by_cell([plane * plane for plane in self.correlation.residuals])
-        return np.sqrt(np.concatenate([spread + 1e-6, np.full_like(spread[:1], 0.5)]))
+        return np.sqrt(
+            np.concatenate(
+                [
+                    spread + 1e-6,
+                    *(np.full_like(spread[:1], (CELL // band.scale) ** 2 / 2) for band in LATTICES),
+                ]
+            )
+        )
 
     def _matches(self) -> np.ndarray:
         return (
@@ -199,8 +230,8 @@ class Reading:
 
     def _energy(self) -> tuple[np.ndarray, np.ndarray]:
         """By spread band, the carriers' energy beyond chance at any phase, and its variance without them."""
-        noise = self._noise[:LATTICE]
-        both = (self.correlation.in_phase**2 + self.correlation.quadrature**2)[:LATTICE] / noise**2
+        noise = self._noise[_SPREAD]
+        both = (self.correlation.in_phase[_SPREAD] ** 2 + self.correlation.quadrature**2) / noise**2
         weights = self.visible**2 * (noise > 0.01)
         chips = np.array([(CELL // band.scale) ** 2 for band in SPREAD])
         return ((both - 2) * weights).sum((1, 2)), 4 * (1 - 1 / chips) * (weights**2).sum((1, 2))
@@ -224,7 +255,7 @@ class Reading:
 
         # Each cell times the mean of its neighbours, so that a mark which fills only a part counts in full.
         weights = self.visible / (around(self.visible) + 1)
-        agreement = sum(float(np.sum(band * around(band) * weights)) for band in self._matches()[:LATTICE])
+        agreement = sum(float(np.sum(band * around(band) * weights)) for band in self._matches()[_SPREAD])
         return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
 
     @property
@@ -246,19 +277,12 @@ class Reading:
         waves = self.correlation.pyramid.cut(self.key.sync_plane, 1)
         return abs(float(np.vdot(detail, waves))) / (cv2.norm(detail) + 1e-3)
 
-    def _message_evidence(self) -> list[np.ndarray]:
-        """Each band counts for as much as the proof shows that the copy has kept of it."""
-        evidence = self.correlation.message_evidence(self.nonce)
-        return [
-            plane * backend.repeat(weight * self._region, CELL // band.scale)
-            for band, plane, weight in zip(BANDS, evidence, self.bands, strict=True)
-        ]
-
     def messages(self) -> list[int]:
         """Every message that is certain, the strongest first. A splice of two copies has two."""
-        pairs = zip(self.correlation.carriers.slots, self._message_evidence(), strict=True)
-        slots = np.sum([backend.sum_by(*pair, message.SLOTS) for pair in pairs], 0)
-        return message.decode(self.key.tables.code, slots)
+        # Each band counts for as much as the proof shows that the copy has kept of it.
+        return message.decode(
+            self.key.tables.code, self.correlation.slots(self.nonce, self.bands, self._region)
+        )
 
     def message(self) -> int | None:
         """The strongest message, if one is certain."""
@@ -267,7 +291,8 @@ class Reading:
     def message_cells(self, number: int) -> np.ndarray:
         """As `cells`, for this message. Flat cells carry it too."""
         signs = message.codeword(self.key.tables.code, message.quarters_of(number))
-        evidence, by_cell = self._message_evidence(), self.correlation.by_cell
+        evidence = self.correlation.message_evidence(self.nonce, self.bands, self._region)
+        by_cell = partial(self.correlation.by_cell, bands=BANDS)
         matches = [
             plane * signs[slots]
             for plane, slots in zip(evidence, self.correlation.carriers.slots, strict=True)

@@ -88,17 +88,17 @@ class Generator:
         return cls(weights)
 
 
-def gains(generator: Generator, pyramid: Pyramid, limit: Array, visible: Array) -> Array:
+def gains(generator: Generator, pyramid: Pyramid, limit: Array) -> Array:
     """By band in the last axis, at the coarsest scale, factors from e⁻² to e²."""
     xp, planes = pyramid.xp, pyramid.planes
 
-    def activity(*bands: int) -> Array:
-        detail = sum(abs(planes[band] - xp.box(planes[band], 3)) for band in bands)
-        return xp.log(xp.pool(detail, 4 // SPREAD[bands[0]].scale) + 0.3)
+    def activity(scale: int, *channels: Array) -> Array:
+        return xp.log(xp.pool(sum(abs(plane - xp.box(plane, 3)) for plane in channels), 4 // scale) + 0.3)
 
-    colour = xp.log(abs(planes[4]) + abs(planes[5]) + 4) - 2.5
-    seen = [pyramid.coarse_luma / 64 - 2, colour, activity(0), activity(1), activity(2, 3), activity(4, 5)]
-    values = xp.stack([*seen, 2 * xp.log(xp.pool(limit, 4) + 0.4), xp.repeat(visible, 2)], 2)
+    colour = xp.log(abs(planes[3]) + abs(planes[4]) + 4) - 2.5
+    seen = [pyramid.luma[4] / 64 - 2, colour, activity(2, *planes[1:3]), activity(4, *planes[3:])]
+    seen += [activity(scale, pyramid.luma[scale]) for scale in (1, 2)]
+    values = xp.stack([*seen, 2 * xp.log(xp.pool(limit, 4) + 0.4), activity(4, pyramid.luma[4])], 2)
     for layer in (0, 2):
         values = xp.convolve(values, generator.weights[layer]) + generator.weights[layer + 1]
         values = xp.maximum(values, 0.2 * values)

@@ -15,6 +15,8 @@ import cv2
 import numpy as np
 
 from ganmark import backend, grid
+from ganmark.backend import Array
+from ganmark.bands import Pyramid
 from ganmark.keyed import MarkKey
 from ganmark.message import SYMBOLS, WRONG_MESSAGE_RATE, walsh_hadamard
 from ganmark.reading import residual
@@ -75,6 +77,15 @@ def signs(key: MarkKey, purpose: str) -> np.ndarray:
 def masks(key: MarkKey) -> np.ndarray:
     """For each chip of one flat period, which bits of a 16-bit symbol it carries the parity of."""
     return np.frombuffer(key.stream("groups", 2 * grid.PERIOD**2), "<u2")
+
+
+def proof_scores(key: MarkKey, pyramid: Pyramid, detail: Array) -> Array:
+    """Every nonce's score for the residual of a whole pyramid, on either backend."""
+    xp = pyramid.xp
+    places = pyramid.places(1, 0)[:, None] * grid.PERIOD + pyramid.places(1, 1)
+    folded = xp.sum_by(places, detail, grid.PERIOD**2)
+    sums = xp.sum_by(masks(key).astype(np.int32), folded * signs(key, "proof").astype(np.float32), SYMBOLS)
+    return walsh_hadamard(sums, 16, xp)[0] / xp.sqrt(xp.total(folded * folded) + 1e-6)
 
 
 def _signed(key: MarkKey, purpose: str, chips: grid.Chips) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A JPEG or PNG file's bytes to upright pixels, inside a graph."""
 
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 
@@ -9,21 +7,6 @@ FILES = tf.TensorSpec([None], tf.string, "image_bytes")
 MAX_MEGAPIXELS = 64
 _ORIENTATION = 0x0112
 _SEARCHED_BYTES = 2**18
-_GREY = np.array([9798, 19235, 3735], np.float32)  # OpenCV's weights, in 15 bits
-
-
-class Picture(NamedTuple):
-    """float32 from 0 to 255: H×W×1 or H×W×3 colours, and H×W×1 alpha, which is 255 if the file has none."""
-
-    colours: tf.Tensor
-    alpha: tf.Tensor
-
-    def flattened(self, background: int) -> tf.Tensor:
-        shown = tf.round((self.colours * self.alpha + background * (255 - self.alpha)) / 255)
-        return tf.ensure_shape(shown + tf.zeros(3), (None, None, 3))
-
-    def grey(self, background: int) -> tf.Tensor:
-        return tf.floor(tf.reduce_sum(self.flattened(background) * _GREY, 2, keepdims=True) / 2**15 + 0.5)
 
 
 def checked(value: tf.Tensor, condition: tf.Tensor, complaint: str) -> tf.Tensor:
@@ -76,11 +59,28 @@ def decode(content: tf.Tensor) -> tf.Tensor:
     return pixels
 
 
-def split(pixels: tf.Tensor) -> Picture:
-    values, channels = tf.cast(pixels, tf.float32), tf.shape(pixels)[2]
-    alpha = tf.where(channels % 2 == 0, values[..., -1:], 255.0)
-    return Picture(values[..., : channels - 1 + channels % 2], alpha)
+@tf.function(input_signature=[tf.TensorSpec((None, None, None), tf.uint8), tf.TensorSpec(())])
+def flattened(pixels: tf.Tensor, background: tf.Tensor) -> tf.Tensor:
+    """uint8 H×W×3, as the image shows on a page whose grey level is `background`."""
+    if tf.shape(pixels)[2] % 2 == 0:
+        colours, alpha = tf.cast(pixels[..., :-1], tf.float32), tf.cast(pixels[..., -1:], tf.float32) / 255
+        pixels = tf.cast(tf.math.rint(colours * alpha + background * (1 - alpha)), tf.uint8)
+    if tf.shape(pixels)[2] == 1:
+        pixels = tf.repeat(pixels, 3, 2)
+    return tf.ensure_shape(pixels, (None, None, 3))
 
 
-def encode(picture: Picture, channels: tf.Tensor) -> tf.Tensor:
-    return tf.io.encode_png(tf.cast(tf.concat(picture, 2)[..., :channels], tf.uint8), compression=4)
+def encode(pixels: tf.Tensor) -> tf.Tensor:
+    return tf.io.encode_png(pixels, compression=1)
+
+
+def grey(pixels: tf.Tensor, background: int) -> tf.Tensor:
+    """uint8 H×W×1, by OpenCV's weights."""
+    weighted = tf.cast(flattened(pixels, background), tf.int32) * [9798, 19235, 3735]
+    return tf.cast((tf.reduce_sum(weighted, 2, keepdims=True) + 2**14) // 2**15, tf.uint8)
+
+
+class split:
+    def __init__(self, pixels: tf.Tensor) -> None:
+        self.flattened = lambda background: tf.cast(flattened(pixels, background), tf.float32)
+        self.grey = lambda background: tf.cast(grey(pixels, background), tf.float32)

@@ -50,7 +50,7 @@ def _classifier(args: argparse.Namespace) -> Path:
 
 
 def _marker(args: argparse.Namespace) -> Path:
-    from ganmark.serving import export_marker
+    from ganmark.export import export_marker
     from stitchmark.secret import Secret
 
     return export_marker(Secret.load(args.secret), args.out, args.refine, args.version)
