@@ -9,6 +9,7 @@ import numpy as np
 import cloak
 import detect
 import ganmark
+from ganmark.watermark import Marking, uploaded
 from protect.layers import LAYERS, checked_layers
 from protect.seal import is_sealed, seal
 from stitchmark.credentials import Identity
@@ -38,6 +39,7 @@ class ProtectedFile:
         ok: Every chosen layer holds.
         cloak: The cloak's budget and effect. None if none was chosen, or if `had_cloak`.
         mark: What `detect.find_mark` says of the saved file. None if no mark was chosen.
+        weak: The mark reads back, but would not after a typical upload.
         data_mining: The saved file's opt-out tag, such as "DMI-PROHIBITED-AIMLTRAINING".
         removed: What the original had that the saved file does not.
         had_mark: The input already had this very mark.
@@ -48,6 +50,7 @@ class ProtectedFile:
     ok: bool
     cloak: Evidence | None
     mark: Finding | None
+    weak: bool
     data_mining: str | None
     removed: tuple[Removed, ...]
     had_mark: bool
@@ -97,68 +100,75 @@ def apply_file(
     layers, secret = checked_layers(layers, message), require_secret(secret)
     opt_out, marking = "tag" in layers, "mark" in layers
     publication = Publication(content, opt_out=opt_out, keep_location=keep_location, sign=sign)
-    original = publication.pixels
-    earlier = detect.find_mark(original, secret) if marking else None
-    if earlier and earlier.message != message:
-        raise ganmark.AlreadyMarkedError(earlier.message)
+    original, marked_with = publication.pixels, secret if marking else None
     had_cloak = is_sealed(original, read_tags(content).instance_id, secret)
-
-    def marked(pixels: np.ndarray) -> np.ndarray:
-        return as_array(ganmark.mark(pixels, secret, message, refine=False)) if marking else pixels
-
-    evidence = None
+    evidence, had_mark, weak = None, False, False
+    saved: SavedFile | ganmark.MarkedFile
     if had_cloak:
-        if marking and not earlier:
+        had_mark = marking and Marking(original, secret, message).earlier is not None
+        draft = publication.encode(original)
+        if had_mark != marking or not np.array_equal(draft.pixels, original):
             raise InputError(
-                "This file is cloaked already, and a mark would change it. Protect the original."
+                "This file is cloaked already, and its pixels would have to change. Protect the original."
             )
-        saved = _with_the_same_pixels(publication)
+        saved = publication.finish(draft, marked_with=marked_with, message=message, cloaked=True)
     elif "cloak" in layers:
-        # Minutes of work must not end in an image that turns out too small to mark.
-        publication.encode(marked(original))
+        mark = _MarkOverCloak(original, secret, message) if marking else None
         last = original
 
         def finish(pixels: np.ndarray) -> np.ndarray:
             nonlocal last
-            last = marked(pixels)
+            last = mark.apply(pixels) if mark else pixels
             return last
 
         evidence = cloak.apply_file(content, style, finish=finish, progress=progress, **settings)
         measured = read_pixels(evidence.content)
         draft = publication.encode(last, until=lambda pixels: np.array_equal(pixels, measured))
+        if mark:
+            had_mark, weak = mark.was_there, not mark.reads_back(uploaded(draft.pixels))
+        sealed = evidence.took and publication.holds_instance_id
         saved = publication.finish(
             draft,
-            marked_with=secret if marking else None,
+            marked_with=marked_with,
             message=message,
             cloaked=evidence.took,
-            instance_id=seal(draft.pixels, secret) if evidence.took and publication.holds_instance_id else "",
+            instance_id=seal(draft.pixels, secret) if sealed else "",
         )
     elif marking:
-        saved = SavedFile(ganmark.mark_file(content, secret, message, False, opt_out=opt_out).content, ())
-    else:
-        saved = publication.finish(
-            publication.encode(original, lambda pixels: psnr(original, pixels) > _UNSEEN_DECIBELS)
+        saved = ganmark.mark_file(
+            content, secret, message, refine=False, opt_out=opt_out, keep_location=keep_location, sign=sign
         )
+        had_mark, weak = saved.psnr is None, saved.weak
+    else:
+        draft = publication.encode(original, lambda pixels: psnr(original, pixels) > _UNSEEN_DECIBELS)
+        saved = publication.finish(draft)
 
     finding = detect.find_mark(read_pixels(saved.content), secret) if marking else None
     readable = finding is None or (finding.found and finding.message == message)
     return ProtectedFile(
         saved.content,
-        ok=readable and (evidence is None or evidence.took),
+        ok=readable and not weak and (evidence is None or evidence.took),
         cloak=evidence,
         mark=finding,
+        weak=weak,
         data_mining=read_tags(saved.content).data_mining,
         removed=saved.removed,
-        had_mark=bool(earlier),
+        had_mark=had_mark,
         had_cloak=had_cloak,
     )
 
 
-def _with_the_same_pixels(publication: Publication) -> SavedFile:
-    draft = publication.encode(publication.pixels)
-    if not np.array_equal(draft.pixels, publication.pixels):
-        raise InputError(
-            "This file is cloaked already, and its format cannot take other metadata without being "
-            "compressed again. Protect the original."
-        )
-    return publication.finish(draft)
+class _MarkOverCloak:
+    """The mark goes on last, so that it is bound to the cloaked picture and counts in the cloak's budget."""
+
+    def __init__(self, original: np.ndarray, secret: Secret, message: int | None) -> None:
+        self._secret, self._message = secret, message
+        self._marking = Marking(original, secret, message)
+        self.was_there = self._marking.earlier is not None
+        self.apply(original)  # Minutes of work must not end in a picture that cannot be marked.
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        return as_array(ganmark.mark(pixels, self._secret, self._message, refine=False))
+
+    def reads_back(self, pixels: np.ndarray) -> bool:
+        return self._marking.holds(self._marking.read(pixels))

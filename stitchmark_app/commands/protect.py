@@ -88,6 +88,7 @@ class ProtectTask(PublishingTask):
         if saved.mark is not None:
             marked = saved.mark.found and saved.mark.message == message
             fields |= {"marked": marked, "p_value": saved.mark.p_value, "had_mark": saved.had_mark}
+            fields["weak"] = saved.weak
         return Outcome(saved.content, fields | ({"copied": True} if saved.had_cloak else {}), saved.ok)
 
     def describe(self, fields: Mapping[str, Any]) -> str:
@@ -97,6 +98,8 @@ class ProtectTask(PublishingTask):
             return self._cloaking.describe(fields)
         if not fields.get("marked", True):
             return "the mark cannot be read back from the saved file"
+        if fields.get("weak"):
+            return "the mark is weak: it would not survive a typical upload"
         done = {"marked": "mark" in self.layers, "tagged": "tag" in self.layers, "signed": fields["signed"]}
         steps = [step for step, did in done.items() if did]
         if self._cloaking:
