@@ -1,9 +1,9 @@
-from .classifier import max_probability_shift as max_probability_shift
-from .classifier import probability_shift as probability_shift
-from .metrics import lpips as lpips
-from .metrics import psnr as psnr
-from .metrics import ssim as ssim
-from .shaping import Generator as Generator
+from .comparison import lpips as lpips
+from .comparison import max_probability_shift as max_probability_shift
+from .comparison import probability_shift as probability_shift
+from .comparison import psnr as psnr
+from .comparison import ssim as ssim
+from .generator import Generator as Generator
 from .shielding.calls import licence_for as licence_for
 from .shielding.calls import shield as shield
 from .shielding.calls import unshield as unshield

@@ -1,4 +1,4 @@
-"""How a classifier sees a picture, and how far a mark moves its answer."""
+"""How a classifier sees a picture."""
 
 from functools import lru_cache
 
@@ -10,12 +10,10 @@ from scipy.special import softmax
 
 from stitchmark.errors import InputError
 from stitchmark.networks.resnet import frozen_resnet18
-from stitchmark.pixels import Image, as_array, flatten
+from stitchmark.pixels import flatten
 from stitchmark.scores import are_probabilities, as_logits, behind_activation
 
 _DEFAULT_SIDE = 224
-# The share of the short side that usual pipelines keep: timm's for this ResNet-18, torchvision's, and all.
-CROPS = (0.95, 0.875, 1.0)
 
 
 class Classifier:
@@ -41,7 +39,7 @@ class Classifier:
         """For RGB on the scale 0..255."""
         return as_logits(self._scores(view), self._probabilities)[0]
 
-    def probabilities(self, pixels: np.ndarray, crop: float = CROPS[0]) -> np.ndarray:
+    def probabilities(self, pixels: np.ndarray, crop: float) -> np.ndarray:
         """For the central square that has this share of the short side, resized bicubically."""
         view = PIL.Image.fromarray(flatten(central_square(pixels, crop)))
         view = view.resize((self.side, self.side), PIL.Image.Resampling.BICUBIC)
@@ -59,51 +57,3 @@ def central_square(pixels: np.ndarray, crop: float = 1.0) -> np.ndarray:
 def classifier_of(model: keras.Model | None, dtype: str = "float32") -> Classifier:
     """`dtype` is the arithmetic of the default model."""
     return Classifier(frozen_resnet18(dtype) if model is None else model)
-
-
-def _both(original: Image, marked: Image, model: keras.Model | None, crop: float) -> list[np.ndarray]:
-    if not 0 < crop <= 1:
-        raise InputError(f"`crop` is a share of the short side, above 0 and up to 1. Received: {crop}.")
-    return [classifier_of(model).probabilities(as_array(image), crop) for image in (original, marked)]
-
-
-def probability_shift(
-    original: Image, marked: Image, classifier: keras.Model | None = None, crop: float = CROPS[0]
-) -> float:
-    """How far a mark moves a classifier's answer: Σ |p(marked) − p(original)| over all classes.
-
-    Args:
-        original: A uint8 array or a PIL image.
-        marked: Its marked copy.
-        classifier: A Keras model of square RGB images in 0..1. By default ImageNet ResNet-18.
-        crop: The share of the short side that the classifier is shown, around the centre.
-
-    Returns:
-        From 0, for the same answer, to 2, for answers with nothing in common.
-
-    Raises:
-        InputError: An image, the classifier or the crop is not of the kind above.
-    """
-    before, after = _both(original, marked, classifier, crop)
-    return float(np.abs(after - before).sum())
-
-
-def max_probability_shift(
-    original: Image, marked: Image, classifier: keras.Model | None = None, crop: float = CROPS[0]
-) -> float:
-    """How far a mark moves the probability of the original's top class.
-
-    Args:
-        original: A uint8 array or a PIL image.
-        marked: Its marked copy.
-        classifier: A Keras model of square RGB images in 0..1. By default ImageNet ResNet-18.
-        crop: The share of the short side that the classifier is shown, around the centre.
-
-    Returns:
-        From 0 to 1.
-
-    Raises:
-        InputError: An image, the classifier or the crop is not of the kind above.
-    """
-    before, after = _both(original, marked, classifier, crop)
-    return float(abs(after - before)[before.argmax()])

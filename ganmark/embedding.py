@@ -10,9 +10,9 @@ import numpy as np
 from ganmark import backend, grid, message, pattern, visibility
 from ganmark.backend import Array, Backend
 from ganmark.bands import TO_YCC, Patch, Pyramid
+from ganmark.generator import Generator, shipped_generator
 from ganmark.keyed import MarkKey
 from ganmark.reading import Correlation
-from ganmark.shaping import Generator, shipped_generator
 from ganmark.visibility import Spare
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def with_detail(
     energy: Array,
     xp: Backend = backend,
 ) -> Array:
-    """`change` on the grid of `detail`, plus a second mark that is bound to the picture as the first leaves it."""
+    """`change` on the grid of `detail`, plus a second mark, bound to the picture as it leaves it."""
     change = xp.enlarge(change, xp.shape(detail.colours))
     colours = detail.colours + (change if len(detail.colours.shape) == 3 else change[..., 0])
     correlation = Correlation.of(Patch(colours, detail.origin), key.tables, xp)
@@ -159,7 +159,7 @@ class Embedding:
     def pixels(
         self, strength: float = 1.0, spare: Spare = Spare.MARGINS, classifier: Classifier | None = None
     ) -> np.ndarray:
-        """The marked picture, at a multiple of the default strength, and refined if there is a `classifier`."""
+        """The marked picture, at a multiple of the default strength, refined if there is a `classifier`."""
         limit, pyramid = strength * self._limit(spare), self._correlation.pyramid
         change = self._change(np.float32(strength), spare)
         add = partial(
@@ -203,7 +203,7 @@ def _error(original: np.ndarray, marked: np.ndarray) -> float:
 
 
 def _enlarged_rows(image: np.ndarray, shape: grid.Shape, rows: range) -> np.ndarray:
-    """These rows of `image` as `backend.enlarge` would give them, so that a huge picture needs no float copy."""
+    """These rows of `image` as `backend.enlarge` gives them, so a huge picture needs no float copy."""
     if len(rows) == shape[0]:
         return backend.enlarge(image, shape)
     places = (np.array(rows) + 0.5) * len(image) / shape[0] - 0.5

@@ -15,10 +15,10 @@ from ganmark import embedding, grid, message, pattern, reading, version1, waterm
 from ganmark import graph_backend as xp
 from ganmark.bands import BANDS, Patch, Pyramid
 from ganmark.classifier import Classifier, classifier_of
+from ganmark.generator import shipped_generator
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.reading import Correlation
 from ganmark.refinement import OVERSAMPLING, refiner
-from ganmark.shaping import shipped_generator
 from ganmark.significance import combined, log_tail
 from ganmark.visibility import Spare
 from stitchmark import graph_images

@@ -112,15 +112,6 @@ class MarkKey:
             ),
         )
 
-    def signs(self, purpose: str) -> np.ndarray:
-        """One period of independent, fair ±1."""
-        return _signs(self, purpose)
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """For each chip, which bits of a 16-bit symbol it carries the parity of."""
-        return np.frombuffer(self.stream("groups", 2 * PERIOD**2), "<u2").reshape(PERIOD, PERIOD)
-
     @cached_property
     def sync(self) -> Waves:
         """Waves whose constellation shows the detector how a copy was cropped, scaled and turned."""
@@ -159,13 +150,6 @@ class MarkKey:
     def _frequencies(self, purpose: str) -> Iterator[tuple[int, int]]:
         words = np.frombuffer(self.stream(f"{purpose}/cycles", 2**14), "<u2").reshape(-1, 2).tolist()
         return ((x % 256, y % 512 - 256) for x, y in words)
-
-
-# Writing a mark and reading it back ask for the same four layers.
-@lru_cache(maxsize=8)
-def _signs(key: MarkKey, purpose: str) -> np.ndarray:
-    bits = np.unpackbits(np.frombuffer(key.stream(purpose, PERIOD**2 // 8), np.uint8))
-    return (1 - 2 * bits.view(np.int8)).reshape(PERIOD, PERIOD)
 
 
 @lru_cache(maxsize=16)

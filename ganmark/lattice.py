@@ -1,7 +1,7 @@
 """The bands of coarse brightness, where the picture would drown added signs. Part of the format.
 
-There the mark moves each sample onto a secret lattice instead (Chen and Wornell's dither modulation, 2001), so
-the picture's own detail is no noise to the reader. That outlasts thumbnails, heavy compression and
+There the mark moves each sample onto a secret lattice instead (Chen and Wornell's dither modulation, 2001),
+so the picture's own detail is no noise to the reader. That outlasts thumbnails, heavy compression and
 autoencoders, but not a change of contrast, which the spread bands do.
 """
 

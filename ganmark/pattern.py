@@ -2,7 +2,7 @@
 
     public    24 waves, for a publishable detector
     sync      128 waves, to undo crops, scaling and rotation
-    proof     in every band, a secret carrier at the phase that the picture gives; the verdict rests on it alone
+    proof     in every band, a secret carrier at the phase that the picture gives; it gives the verdict
     message   the message's codeword, on carriers that are bound to the picture in the same way
 
 A reader depends on none of the shares and strengths here.
@@ -16,16 +16,16 @@ import numpy as np
 from ganmark import binding, lattice
 from ganmark.backend import Array, Backend
 from ganmark.bands import BANDS, CELL, SPREAD, TO_YCC, Band, Pyramid
+from ganmark.generator import Generator, gains
 from ganmark.keyed import MarkKey
 from ganmark.message import PARITY
 from ganmark.reading import Carriers, Correlation
-from ganmark.shaping import Generator, gains
 
 # Each spread band's share of their energy, and the proof's share of a band when there is a message.
 BAND_SHARES = np.array([0.8, 0.07, 0.05, 0.04, 0.04], np.float32)
 PROOF_SHARE = 0.35
-# The public waves need the mean square that published detectors were trained on. The sync waves get this share
-# of what that leaves of the finest band.
+# The public waves need the mean square that published detectors were trained on. The sync waves get this
+# share of what that leaves of the finest band.
 _PUBLIC_ENERGY, _MOST_PUBLIC, _SYNC = 0.25, 0.27, 0.7
 # How much a change of colour counts towards the limit, beside one of brightness.
 _COLOUR_WEIGHT = 0.5

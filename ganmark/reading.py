@@ -245,7 +245,7 @@ class Reading:
 
     @property
     def fit(self) -> float:
-        """The share of the mark's amplitude that is in phase with this picture. 1 if it is too faint to tell."""
+        """The share of the mark's amplitude that is in phase with this picture. 1 if too faint to tell."""
         if self.presence < _MEASURABLE:
             return 1.0
 

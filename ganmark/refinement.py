@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from ganmark import backend, grid, visibility
-from ganmark.classifier import CROPS, Classifier, central_square
+from ganmark.classifier import Classifier, central_square
+from ganmark.comparison import CROPS
 from stitchmark.pixels import flatten
 
 # The picture's central square is shrunk to at most this many times the classifier's input.
@@ -19,7 +20,7 @@ _LEAST_ENERGY = 0.05
 
 
 def _resampling(size: tf.Tensor, picture: tf.Tensor, crop: float, side: int) -> tf.Tensor:
-    """The matrix that enlarges `size` samples to `picture` pixels, then crops and shrinks as a classifier does."""
+    """The matrix that enlarges `size` samples to `picture` pixels, then views them as a classifier does."""
     rows = tf.image.resize(tf.eye(size)[..., None], (picture, size), "bicubic")
     kept = tf.cast(tf.round(crop * tf.cast(picture, tf.float32)), tf.int32)
     return tf.image.resize(rows[(picture - kept) // 2 :][:kept], (side, size), "bicubic", antialias=True)[

@@ -14,8 +14,8 @@ import stitchmark
 from ganmark import channel, pattern, visibility
 from ganmark import graph_backend as xp
 from ganmark.bands import SPREAD, Patch, Pyramid
+from ganmark.generator import Generator
 from ganmark.reading import residual
-from ganmark.shaping import Generator
 from stitchmark.data import Source
 from stitchmark.errors import InputError
 from stitchmark.networks.lpips import lpips_distance
@@ -121,7 +121,7 @@ class WatermarkGan(keras.Model):
             distance = tf.reduce_mean(lpips_distance(images[corner], marked[corner]))
             real, fake = self.discriminator(images), self.discriminator(marked)
             critic_loss = fooled(tf.ones_like(real), real) + fooled(tf.zeros_like(fake), fake)
-            # The finest band carries the sync waves, so it counts apart. A verdict is lost on the weakest copies.
+            # The finest band carries the sync waves, so it counts apart. Weak copies count most.
             brightness, colour = scores[:, 0], tf.reduce_sum(scores[:, 1:], 1) / 2
             loss = tf.reduce_mean(10 / (3 + tf.nn.softplus(brightness)) + 3 / (3 + tf.nn.softplus(colour)))
             loss += self.settings.lpips_weight * distance

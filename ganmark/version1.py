@@ -1,8 +1,8 @@
 """The reader of version 1 marks, which nothing writes any more.
 
-Such a mark is in brightness alone, and is not bound to its picture: it cannot show whose picture it is. It has
-the waves of version 2, a layer of secret signs that carries a 16-bit nonce, and three layers, keyed by that
-nonce, for the halves of a 32-bit message and their check.
+Such a mark is in brightness alone, and is not bound to its picture: it cannot show whose picture it is. It
+has the waves of version 2, a layer of secret signs that carries a 16-bit nonce, and three layers, keyed by
+that nonce, for the halves of a 32-bit message and their check.
 """
 
 import itertools

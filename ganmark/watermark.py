@@ -13,10 +13,10 @@ from ganmark import grid, reading, version1
 from ganmark.backend import Array, Backend
 from ganmark.bands import Patch
 from ganmark.embedding import PLAIN, REFINED, Embedding
+from ganmark.generator import Generator
 from ganmark.keyed import MarkKey, mark_key
 from ganmark.message import checked_message
 from ganmark.reading import Reading
-from ganmark.shaping import Generator
 from ganmark.significance import log_tail
 from ganmark.sync import aligned
 from stitchmark import edits
@@ -271,7 +271,8 @@ def mark_file(
 
     Examples:
         >>> from pathlib import Path
-        >>> saved = ganmark.mark_file(Path("photo.jpg").read_bytes(), stitchmark.Secret.create(), refine=False)
+        >>> secret = stitchmark.Secret.create()
+        >>> saved = ganmark.mark_file(Path("photo.jpg").read_bytes(), secret, refine=False)
         >>> saved.weak
         False
     """

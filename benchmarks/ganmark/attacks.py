@@ -1,0 +1,139 @@
+"""What someone without the secret can try: move a mark to another picture, or take it off its own."""
+
+from functools import partial
+
+import cv2
+import numpy as np
+
+from ganmark import backend, binding
+from ganmark.bands import CELL, Patch, Pyramid
+from stitchmark import edits
+
+
+def at_decibels(image, change, decibels):
+    change = change * 255 / 10 ** (decibels / 20) / (np.sqrt(np.mean(change**2)) + 1e-9)
+    return added(image, change)
+
+
+def added(image, change):
+    return np.clip(np.rint(image + change), 0, 255).astype(np.uint8)
+
+
+def chip_size(image):
+    return max(1, np.sqrt(image.shape[0] * image.shape[1]) / 320)
+
+
+def detail(image, chips=1.0):
+    """What a blur of so many chips takes away."""
+    image = image.astype(np.float32)
+    return image - cv2.GaussianBlur(image, (0, 0), chips * chip_size(image))
+
+
+def noise_estimate(image, chips=1.5, level=3.0):
+    """What Wiener's filter takes for noise: faint detail, and no edges."""
+    fine = detail(image, chips)
+    power = cv2.GaussianBlur(fine * fine, (0, 0), 2 * chip_size(image))
+    return fine * level**2 / (power + level**2)
+
+
+def _shapes(image):
+    return binding.shapes_of(Pyramid(Patch.whole(image)).luma[4], backend)
+
+
+def _over_pixels(cells, image):
+    """A weight for each cell, as a weight for each pixel."""
+    pyramid = Pyramid(Patch.whole(image))
+    chips = pyramid.unpadded(backend.blur(backend.repeat(backend.floats(cells), CELL), 1.5))
+    return backend.interpolate(chips, image.shape[:2])[..., None]
+
+
+def where_alike(victim, original, marked):
+    """The exact difference, only in the cells whose shapes are most like the victim's."""
+    distance = np.square(_shapes(victim)[0] - _shapes(marked)[0]).sum(2)
+    alike = _over_pixels(distance < np.quantile(distance, 0.15), victim)
+    return at_decibels(victim, alike * (marked - original.astype(np.float32)), 38)
+
+
+def swapped_shapes(victim, original, marked, chips=6.0, decibels=35):
+    """Swap the victim's detail for the marked picture's, in as many of the cheapest cells as the PSNR allows.
+
+    This brings along the shapes that the mark is bound to, so it is the forgery that the code suggests.
+    """
+    change, (_, contrast) = detail(marked, chips) - detail(victim, chips), _shapes(marked)
+    pyramid = Pyramid(Patch.whole(victim))
+    cost = backend.pool(
+        pyramid.padded(cv2.resize(np.mean(change**2, 2), pyramid.size[::-1], None, 0, 0, 3)), CELL
+    )
+    worth = backend.blur(binding.visibility_of(contrast, backend), 1.0) / (backend.blur(cost, 1.0) + 1)
+    order = np.argsort(-worth, axis=None)
+    affordable = np.cumsum(cost.ravel()[order]) / cost.size < 255**2 / 10 ** (decibels / 10)
+    chosen = np.zeros(cost.size)
+    chosen[order[affordable]] = 1
+    return added(victim, _over_pixels(chosen.reshape(cost.shape), victim) * change)
+
+
+# Each takes the victim, and an original with its marked copy, all of one size.
+FORGERIES = {
+    "the exact difference": lambda v, o, m: added(v, m - o.astype(np.float32)),
+    "the exact difference, 32 dB": lambda v, o, m: at_decibels(v, m - o.astype(np.float32), 32),
+    "fine detail, 35 dB": lambda v, o, m: at_decibels(v, detail(m), 35),
+    "coarser detail, 30 dB": lambda v, o, m: at_decibels(v, detail(m, 4), 30),
+    "a denoiser's residual, 35 dB": lambda v, o, m: at_decibels(v, noise_estimate(m, 3, 5), 35),
+    "informed: the difference where shapes are alike, 38 dB": where_alike,
+    "informed: swap the finest shapes, 35 dB": partial(swapped_shapes, chips=3.0),
+    "informed: swap all shapes, 35 dB": swapped_shapes,
+}
+
+
+def _subtracted(estimate, image):
+    return at_decibels(image, -estimate(image), 35)
+
+
+def _towards(edit, image):
+    """As much of the edit as leaves 35 dB."""
+    change = edit(image) - image.astype(np.float32)
+    return added(image, change * min(1, 255 / 10 ** (35 / 20) / np.sqrt(np.mean(change**2) + 1e-9)))
+
+
+def _warped(image):
+    """Move each part by a smooth, random pixel or so."""
+    shifts = np.random.default_rng(0).normal(0, chip_size(image) / 2, (8, 8, 2)).astype(np.float32)
+    places = np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in image.shape[1::-1])))
+    places += backend.enlarge(shifts, image.shape[:2])
+    return cv2.remap(image, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def _coarse_noise(image):
+    """Noise where the lattices are."""
+    sides = [round(side / chip_size(image) / 4) for side in image.shape[:2]]
+    grain = np.random.default_rng(0).standard_normal(sides, np.float32)
+    return backend.enlarge(grain, image.shape[:2])[..., None]
+
+
+# Each leaves 35 dB, measured from the marked picture.
+ERASERS = {
+    "subtract fine detail": partial(_subtracted, detail),
+    "subtract coarser detail": partial(_subtracted, partial(detail, chips=4)),
+    "subtract a Wiener estimate": partial(_subtracted, noise_estimate),
+    "warp": partial(_towards, _warped),
+    "informed: coarse noise": partial(_subtracted, _coarse_noise),
+    "informed: Wiener, then coarse noise": lambda image: at_decibels(
+        image,
+        at_decibels(added(image, -noise_estimate(image, 3)), _coarse_noise(image), 37)
+        - image.astype(np.float32),
+        35,
+    ),
+}
+DENOISERS = {
+    "bilateral": edits.denoise,
+    "median": partial(cv2.medianBlur, ksize=5),
+    "non-local means": lambda image: cv2.fastNlMeansDenoising(image, None, 7, 5, 11),
+}
+REPOSTED = edits.chain(
+    partial(edits.jpeg, quality=60),
+    partial(edits.rescale, factor=0.75),
+    partial(edits.webp, quality=55),
+    partial(edits.rescale, factor=0.75),
+    partial(edits.jpeg, quality=60),
+)
+THUMBNAIL = edits.chain(partial(edits.fit, side=160), partial(edits.jpeg, quality=75))
