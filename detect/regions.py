@@ -3,8 +3,6 @@
 These come from edges alone, and know nothing of the secret.
 """
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 
@@ -120,24 +118,18 @@ def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
     top, bottom, left, right = np.indices((len(slopes),) * 2 + (len(leans),) * 2).reshape(4, -1)
     at = np.array([top, top, bottom, bottom]), np.array([left, right, right, left])
     corners = np.stack([x[at].T, y[at].T], axis=-1)
-    on_edge = np.array(
-        [
-            at_x[at][1] - at_x[at][0],
-            at_x[at][2] - at_x[at][3],
-            at_y[at][3] - at_y[at][0],
-            at_y[at][2] - at_y[at][1],
-        ]
-    )
-    lengths = np.array([x[at][1] - x[at][0], x[at][2] - x[at][3], y[at][3] - y[at][0], y[at][2] - y[at][1]])
+    on_edge, lengths = _along_sides(at_x[at], at_y[at]), _along_sides(x[at], y[at])
     area = lengths[:2].mean(axis=0) * lengths[2:].mean(axis=0)
     plausible = (lengths.min(axis=0) > 0.15 * min(edges.shape)) & (area > _LEAST_SHARE * edges.size)
     evidence = (on_edge - 0.5 * lengths).sum(axis=0)
     chosen = np.flatnonzero(plausible & (on_edge > 0.3 * lengths).all(axis=0) & (evidence > 0))
-    ranked = corners[chosen[np.argsort(-evidence[chosen])]]
-    return [
-        mapped(np.linalg.inv(view.homography), shape)
-        for shape in _distinct(ranked, 0.04 * max(edges.shape), count)
-    ]
+    best = _distinct(corners, chosen[np.argsort(-evidence[chosen])], 0.04 * max(edges.shape), count)
+    return [mapped(np.linalg.inv(view.homography), shape) for shape in corners[best]]
+
+
+def _along_sides(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Given values at the four corners, their growth along the top, bottom, left and right."""
+    return np.array([across[1] - across[0], across[2] - across[3], down[3] - down[0], down[2] - down[1]])
 
 
 def _slanted_lines(
@@ -161,14 +153,16 @@ def _slanted_lines(
         # Texture has edges everywhere, but few of them run along the line.
         along = np.abs(dx[near, x] + slopes[:, None] * dy[near, x]) < 0.25 * np.abs(dy[near, x])
         on_edge |= edges[near, x] & along & (abs(near - y) < 2)
-    order = np.argsort(-on_edge.sum(axis=1))
-    ends = np.column_stack([y[:, 0], y[:, -1], np.arange(len(y)) * 1e-3])[order]
-    kept = [round(line[2] * 1e3) for line in _distinct(ends, 8, _SLANTED_LINES)]
+    kept = _distinct(y[:, [0, -1]], np.argsort(-on_edge.sum(axis=1)), 8, _SLANTED_LINES)
     return slopes[kept], offsets[kept], np.cumsum(on_edge[kept], axis=1)
 
 
-def _distinct(ranked: np.ndarray, apart: float, count: int) -> Iterator[np.ndarray]:
-    for _ in range(count):
-        if len(ranked):
-            yield ranked[0]
-            ranked = ranked[np.abs(ranked - ranked[0]).reshape(len(ranked), -1).max(axis=1) > apart]
+def _distinct(items: np.ndarray, ranking: np.ndarray, apart: float, count: int) -> list[int]:
+    """The first `count` indices of the ranking whose items are not within `apart` of an earlier one."""
+    kept: list[int] = []
+    while len(ranking) and len(kept) < count:
+        kept.append(ranking[0])
+        ranking = ranking[
+            np.abs(items[ranking] - items[kept[-1]]).reshape(len(ranking), -1).max(axis=1) > apart
+        ]
+    return kept

@@ -1,0 +1,174 @@
+"""The mark in pages, photos, collages and splices, and the outlines that come with it."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo, secret_number
+from places import FIXTURES, ROOT
+
+import detect
+import ganmark
+import stitchmark
+from detect.search import Search
+from ganmark.keyed import mark_key
+from stitchmark import edits
+from stitchmark.imagefile import read_pixels
+
+HEIGHT, WIDTH = PHOTO.shape[:2]
+OTHER = edits.resize(read_pixels(ROOT / "cloak/styles/starry-night.jpg"), WIDTH, HEIGHT)
+OLD, OLD_SECRET = read_pixels(FIXTURES / "marked-v1.jpg"), stitchmark.Secret.load(FIXTURES / "secret-v1.json")
+
+
+def rectangle(left, top, width, height):
+    return np.float32([[left, top], [left + width, top], [left + width, top + height], [left, top + height]])
+
+
+def pasted(page, picture, left, top):
+    page[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return rectangle(left, top, *picture.shape[1::-1])
+
+
+def overlap(outline, truth):
+    ours, true = (cv2.fillPoly(np.zeros((1200, 2000), "u1"), [np.int32(p)], 1) for p in (outline, truth))
+    return (ours & true).sum() / (ours | true).sum()
+
+
+def photographed(picture, margin):
+    height, width = picture.shape[:2]
+    flat = rectangle(0, 0, width, height)
+    seen = flat + np.float32([[0.1, 0.02], [-0.08, 0.09], [0.01, -0.05], [-0.02, 0.01]]) * flat[2] + margin
+    size = width + 2 * margin, height + 2 * margin
+    shot = cv2.warpPerspective(picture, cv2.getPerspectiveTransform(flat, seen), size, flags=cv2.INTER_CUBIC)
+    return edits.jpeg(edits.gamma(edits.blur(shot, 0.6), 0.9), 90), seen
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_small_picture_is_outlined_in_a_screenshot(version):
+    picture, secret, message = (
+        (OLD, OLD_SECRET, 20270102) if version == 1 else (marked_photo(), SECRET, MESSAGE)
+    )
+    page = edits.resize(edits.screenshot(OTHER), 1920, 1080)
+    truth = pasted(page, edits.fit(picture, 400), 1450, 700)
+    finding = detect.find_mark(page, secret)
+    (mark,) = finding.marks
+    assert (mark.message, mark.version, finding.bound) == (message, version, version == 2)
+    assert np.abs(mark.corners - truth).max() <= 2 and not mark.replaced and not finding.transplants
+
+
+@pytest.mark.parametrize("margin", [60, -50], ids=["with its edges", "without them"])
+def test_a_photo_from_the_side_is_straightened(margin):
+    shot, seen = photographed(marked_photo(), margin)
+    (mark,) = detect.find_mark(shot, SECRET).marks
+    assert mark.message == MESSAGE and (margin < 0 or np.abs(mark.corners - seen).max() < 8)
+
+
+def test_a_version_1_mark_is_found_in_perspective():
+    assert detect.find_mark(photographed(OLD, 40)[0], OLD_SECRET).message == 20270102
+
+
+def test_a_turned_cut_out_is_outlined_in_another_picture():
+    turned = edits.rotate(marked_photo(), 25)
+    oval = cv2.ellipse2Poly((WIDTH // 2, HEIGHT // 2), (WIDTH // 3, HEIGHT // 3), 0, 0, 360, 10)
+    inside = cv2.fillPoly(np.zeros((HEIGHT, WIDTH), "u1"), [oval], 1)[..., None]
+    (mark,) = detect.find_mark(np.roll(np.where(inside, turned, OTHER), 70, axis=1), SECRET).marks
+    assert overlap(mark.outline, oval + np.array([70, 0])) > 0.7 and len(mark.corners) == 4
+
+
+def test_each_picture_of_a_page_is_named_even_as_a_thumbnail_or_a_crop():
+    page = np.full((500, 1000, 3), 255, np.uint8)
+    pasted(page, edits.fit(OTHER, 200), 20, 300)
+    truths = {
+        MESSAGE: pasted(page, edits.fit(marked_photo(), 220), 20, 20),
+        222: pasted(page, edits.fit(marked_photo(222), 240), 260, 20),
+        333: pasted(page, edits.fit(marked_photo(333)[:, 30 : 30 + HEIGHT], 300), 600, 150),
+    }
+    finding = detect.find_mark(page, SECRET)
+    assert finding and finding.message is None and sorted(m.message for m in finding.marks) == sorted(truths)
+    assert all(overlap(mark.corners, truths[mark.message]) > 0.95 for mark in finding.marks)
+
+
+def test_a_splice_names_both_customers_and_their_halves():
+    half = WIDTH // 2
+    finding = detect.find_mark(np.hstack([marked_photo()[:, :half], marked_photo(222)[:, half:]]), SECRET)
+    truths = {MESSAGE: rectangle(0, 0, half, HEIGHT), 222: rectangle(half, 0, half, HEIGHT)}
+    assert finding.message is None and sorted(mark.message for mark in finding.marks) == sorted(truths)
+    assert all(overlap(mark.outline, truths[mark.message]) > 0.8 for mark in finding.marks)
+
+
+def test_a_splice_of_version_1_copies_names_both_customers():
+    finding = detect.find_mark(read_pixels(FIXTURES / "spliced-v1.jpg"), OLD_SECRET)
+    left_to_right = sorted(finding.marks, key=lambda mark: mark.corners[0][0])
+    assert [mark.message for mark in left_to_right] == [111, 222]
+
+
+@pytest.mark.parametrize("with_the_mark", [False, True], ids=["pasted over", "with the mark laid back on"])
+def test_a_replaced_part_is_shown(with_the_mark):
+    copy, part = marked_photo().copy(), np.s_[100:260, 150:370]
+    change = (marked_photo().astype(int) - PHOTO) * with_the_mark
+    truth = pasted(copy, np.clip(OTHER + change, 0, 255)[part], 150, 100)
+    (mark,) = detect.find_mark(copy, SECRET).marks
+    assert mark.message == MESSAGE and [overlap(gap, truth) > 0.6 for gap in mark.replaced] == [True]
+
+
+@pytest.mark.parametrize("edit", [np.copy, edits.screenshot, edits.COMMON["crop 50%"]])
+def test_a_moved_mark_accuses_nobody_wherever_it_ends_up(edit):
+    forged = np.clip(OTHER.astype(int) + marked_photo() - PHOTO, 0, 255).astype(np.uint8)
+    finding = detect.find_mark(edit(forged), SECRET)
+    assert not finding and finding.transplanted and finding.p_value == 1 and not finding.marks
+    assert finding.message is None and [mark.message for mark in finding.transplants] == [None]
+
+
+def test_a_moved_mark_does_not_hide_a_real_one_beside_it():
+    forged = np.clip(OTHER.astype(int) + marked_photo(222) - PHOTO, 0, 255).astype(np.uint8)
+    finding = detect.find_mark(np.hstack([forged, marked_photo()]), SECRET)
+    assert finding.message == MESSAGE and not finding.transplanted
+    assert finding.transplants[0].corners[0][0] < WIDTH / 2 < finding.marks[0].corners[0][0]
+
+
+@pytest.mark.parametrize("tiles", [(7, 6), (48, 1)], ids=["huge", "long"])
+def test_a_screenful_of_a_large_picture_is_enough(tiles):
+    large = ganmark.mark(np.tile(PHOTO, (*tiles, 1)), SECRET, 7, refine=False)
+    assert detect.find_mark(large[1111:1911, -800:], SECRET).message == 7
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda x: edits.blur(x, 8), lambda x: edits.noise(x, 90), lambda x: edits.jpeg(x, 3)]
+)
+def test_a_miss_on_a_damaged_copy_says_so(damage):
+    finding = detect.find_mark(damage(marked_photo()), SECRET)
+    assert not finding and finding.too_damaged and not finding.transplanted
+
+
+def test_a_miss_on_a_clean_image_does_not():
+    assert not any(detect.find_mark(x, SECRET).too_damaged for x in (PHOTO, edits.jpeg(PHOTO, 75)))
+
+
+def test_the_tries_add_up_to_no_more_than_the_p_value_allows_for():
+    keys = [mark_key(secret.current) for secret in (SECRET, secret_number(2))]
+    page = edits.screenshot(np.hstack([marked_photo(), marked_photo(222)]))
+    for image in (edits.fit(marked_photo(), 200), page):
+        tries = [placement.tries for placement in Search(image, keys)]
+        assert len(tries) >= 12 and sum(1 / count for count in tries) <= 1
+
+
+def test_the_search_never_looks_at_the_scoring_signs():
+    key = mark_key(SECRET.current)
+
+    class WavesOnly:
+        sync, public = key.sync, key.public
+
+    copy = edits.screenshot(marked_photo())
+    for ours, blind in zip(Search(copy, [key]), Search(copy, [WavesOnly()]), strict=True):
+        assert np.array_equal(ours.patch.colours, blind.patch.colours) and ours.tries == blind.tries
+        assert np.array_equal(ours.patch.valid, blind.patch.valid)
+
+
+@settings(max_examples=20)
+@given(st.integers(30, 300), st.integers(30, 2000), st.sampled_from([(), (3,), (4,)]), st.integers(1, 60))
+def test_blocky_images_of_any_shape_give_a_plain_miss(height, width, channels, block):
+    cells = np.random.default_rng(block).integers(0, 2, (height // block + 1, width // block + 1, *channels))
+    image = np.uint8(255 * cells).repeat(block, 0).repeat(block, 1)[:height, :width]
+    finding = detect.find_mark(image, SECRET)
+    assert not finding and not finding.transplanted and finding.p_value > 1e-4
