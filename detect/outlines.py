@@ -6,12 +6,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ganmark.grid import SIDE
+from ganmark.grid import PERIOD, SIDE
 from ganmark.sync.alignment import CELL, Agreement
 from ganmark.sync.view import Box, filled, mapped, translation
 
-# The share of a shape that the mark must be seen in. Edges vouch for a rectangle, but not for the frame.
-_OF_A_RECTANGLE, _OF_THE_FRAME = 0.4, 0.7
+# The share of a shape that the mark must be seen in: less if it lies just where a whole picture would.
+_OF_A_PICTURE, _OF_A_SHAPE = 0.3, 0.7
 _OF_THE_EVIDENCE = 0.85
 # In the rest of a shape, this share of the mark's strength shows that it is there too.
 _FAINT = 0.15
@@ -55,7 +55,8 @@ def outline_of(
     region, scores = agreement.region, agreement.scores
     cells = Cells.at(to_chips, *agreement.box[:2], scores.shape)
     fitting = []
-    for shape, least in [*((shape, _OF_A_RECTANGLE) for shape in shapes), (frame, _OF_THE_FRAME)]:
+    for shape in [*shapes, frame]:
+        least = _OF_A_PICTURE if shape is not frame and _is_whole(mapped(to_chips, shape)) else _OF_A_SHAPE
         inside = cells.inside(shape)
         if (held := scores[region & inside].sum()) < _OF_THE_EVIDENCE * scores[region].sum():
             continue
@@ -72,6 +73,12 @@ def outline_of(
                 (held + scores[inside & ~region].sum() - 0.05 * scores[region].mean() * size, shape)
             )
     return max(fitting, key=lambda fit: fit[0])[1] if fitting else cells.around(region, frame)
+
+
+def _is_whole(on_chips: np.ndarray) -> bool:
+    """A whole picture has the grid's area, and its centre at the start of a period."""
+    centre = (on_chips.mean(axis=0) + PERIOD / 2) % PERIOD - PERIOD / 2
+    return abs(area(on_chips) / SIDE**2 - 1) < 0.08 and np.abs(centre).max() < CELL
 
 
 def corners_of(outline: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ _WINDOW, _LARGE_WINDOW, _WHOLE_WINDOW = 128, 256, 512
 _MANY_WINDOWS = 160
 _WINDOWS_AT_ONCE = 24
 _QUADRILATERALS = 3
+# A window with under this share of a mark's scale cannot meet that mark.
+_FINER = 0.9
 # Every guess above this is followed up, after the best few of each stage, up to a limit on the time.
 _SURPRISING, _MOST_GUESSES = 6.0, 300
 # A pose with this score is no chance match, so the region that it covers needs no more guesses.
@@ -43,9 +45,13 @@ class Aligned(NamedTuple):
     pose: Pose
     agreement: Agreement
 
-    def covers(self, point: np.ndarray) -> bool:
+    def covers(self, view: View, window: Box) -> bool:
+        """Whether a window would only meet this mark again. A large picture has a second, finer one."""
+        corners = mapped(self.pose.homography @ np.linalg.inv(view.homography), window.corners)
+        if math.dist(corners[0], corners[2]) < _FINER * SCALES[0] * math.hypot(*window[2:]):
+            return False
         region = self.agreement.region
-        column, row = ((mapped(self.pose.homography, point[None])[0] - self.pose.box[:2]) // CELL).astype(int)
+        column, row = ((corners.mean(axis=0) - self.pose.box[:2]) // CELL).astype(int)
         return 0 <= row < region.shape[0] and 0 <= column < region.shape[1] and bool(region[row, column])
 
 
@@ -109,7 +115,7 @@ class PoseSearch:
         windows = [
             box
             for box in _windows(view, size, stride)
-            if view.detail[box.slices].std() > 0.02 and not self._is_covered(_centre(view, box))
+            if view.detail[box.slices].std() > 0.02 and not self._is_covered(view, box)
         ]
         leads = []
         for batch in itertools.batched(windows, _WINDOWS_AT_ONCE, strict=False):
@@ -124,7 +130,7 @@ class PoseSearch:
     def _followed(self, leads: Iterable[_Lead], count: int) -> Iterator[Aligned]:
         """Follow up the surprising leads, and the best `count` for each key."""
         ranked = sorted(leads, key=lambda lead: -lead.surprise)
-        open_leads = (lead for lead in ranked if not self._is_covered(_centre(lead.view, lead.window)))
+        open_leads = (lead for lead in ranked if not self._is_covered(lead.view, lead.window))
         tried: set[tuple[object, ...]] = set()
         for lead in open_leads:
             if len(tried) >= (_MOST_GUESSES if lead.surprise > _SURPRISING else count * len(self._keys)):
@@ -140,8 +146,8 @@ class PoseSearch:
                     self._certain.append(aligned)
                 yield aligned
 
-    def _is_covered(self, point: np.ndarray) -> bool:
-        return any(aligned.covers(point) for aligned in self._certain)
+    def _is_covered(self, view: View, window: Box) -> bool:
+        return any(aligned.covers(view, window) for aligned in self._certain)
 
     def _view_for(self, pose: Pose) -> View:
         """The coarsest view that holds all of the mark at this pose."""
@@ -149,10 +155,6 @@ class PoseSearch:
         chips = math.hypot(*pose.box[2:]) / np.linalg.norm(corners[:2] - corners[2:], axis=1).min()
         side = WHOLE * 2 ** math.ceil(math.log2(chips * self._side / SCALES[1] / WHOLE))
         return self._view(min(side, self._side, LARGEST_SIDE))
-
-
-def _centre(view: View, window: Box) -> np.ndarray:
-    return mapped(np.linalg.inv(view.homography), window.corners.mean(axis=0, keepdims=True))[0]
 
 
 def _windows(view: View, size: int, stride: int | None = None) -> list[Box]:

@@ -12,7 +12,6 @@ from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo
 from places import FIXTURES
 
 import detect
-from stitchmark import InputError
 from stitchmark.credentials import Credentials
 from stitchmark_app.main import dispatch, parse
 
@@ -62,8 +61,7 @@ def test_a_report_has_the_evidence_and_nothing_of_the_secret(run):
     assert "<b>" not in page and "&lt;b&gt;page.png" in page
     assert json.loads(Path("secret").read_text())["keys"][0]["key"] not in text + page
 
-    with pytest.raises(InputError, match="already exists"):
-        run("scan --secret secret --report case.html")
+    assert run("scan --secret secret --report case.html") == (2, "")
     assert Path("case.html").read_text() == page
 
 

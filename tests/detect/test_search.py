@@ -17,7 +17,8 @@ from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 
 HEIGHT, WIDTH = PHOTO.shape[:2]
-OTHER = edits.resize(read_pixels(ROOT / "cloak/styles/starry-night.jpg"), WIDTH, HEIGHT)
+# Softened, since its brushwork would drown a mark that was made for the smooth photo.
+OTHER = edits.blur(edits.resize(read_pixels(ROOT / "cloak/styles/starry-night.jpg"), WIDTH, HEIGHT), 2)
 OLD, OLD_SECRET = read_pixels(FIXTURES / "marked-v1.jpg"), stitchmark.Secret.load(FIXTURES / "secret-v1.json")
 
 
