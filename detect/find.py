@@ -43,7 +43,7 @@ def find_mark(image: Image, secret: Secret, threshold: float = THRESHOLD) -> Fin
     Raises:
         InputError: `image` is not an image, `secret` is not a secret, or `threshold` is not a probability.
 
-    Example:
+    Examples:
         >>> import PIL.Image
         >>> secret = stitchmark.Secret.create()
         >>> marked = ganmark.mark(PIL.Image.open("photo.jpg"), secret, message=42, refine=False)

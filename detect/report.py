@@ -56,14 +56,14 @@ class Report:
     Args:
         secret: The secret that the suspects were checked with. Only its keys' fingerprints are kept.
 
-    Example:
+    Examples:
         >>> from stitchmark.imagefile import read_pixels
         >>> secret = stitchmark.Secret.create()
         >>> content = Path("photo.jpg").read_bytes()
         >>> report = detect.Report(secret)
         >>> report.add("photo.jpg", content, detect.find_mark(read_pixels(content), secret))
-        >>> [path.name for path in report.save("case")]
-        ['case.json', 'case.html']
+        >>> print(*report.save("case"))
+        case.json case.html
     """
 
     def __init__(self, secret: Secret) -> None:

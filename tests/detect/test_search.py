@@ -9,9 +9,9 @@ from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo, secret_number
 from places import FIXTURES, ROOT
 
 import detect
-import ganmark
 import stitchmark
 from detect.search import Search
+from ganmark.embedding import REFINED, Embedding
 from ganmark.keyed import mark_key
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
@@ -130,7 +130,8 @@ def test_a_moved_mark_does_not_hide_a_real_one_beside_it():
 
 @pytest.mark.parametrize("tiles", [(7, 6), (48, 1)], ids=["huge", "long"])
 def test_a_screenful_of_a_large_picture_is_enough(tiles):
-    large = ganmark.mark(np.tile(PHOTO, (*tiles, 1)), SECRET, 7, refine=False)
+    # The mark at its default strength, without the classifier's part.
+    large = Embedding(np.tile(PHOTO, (*tiles, 1)), mark_key(SECRET.current), 7, budget=REFINED).pixels()
     assert detect.find_mark(large[1111:1911, -800:], SECRET).message == 7
 
 
