@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from PIL import Image
-from stopwatch import clock
 
 import detect
 import frontier
 import ganmark
 import stitchmark
 from benchmarks.held_out import secret
+from benchmarks.speed.stopwatch import clock
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 from stitchmark_app.label_map import read_label_map

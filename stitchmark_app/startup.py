@@ -47,11 +47,6 @@ def quieten_tensorflow() -> None:
         sys.meta_path.insert(0, _QuietLoader)
 
 
-def import_tensorflow_quietly() -> None:
-    quieten_tensorflow()
-    import tensorflow  # noqa: F401
-
-
 class _QuietLoader(SourceFileLoader):
     @classmethod
     def find_spec(cls, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
