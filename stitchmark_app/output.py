@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 from tqdm import tqdm
@@ -37,6 +37,11 @@ def _print(line: str, stream: TextIO) -> bool:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return False
     return True
+
+
+def in_words(items: Sequence[str]) -> str:
+    """As a sentence lists them: a, b and c."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def printing_to_stderr() -> contextlib.AbstractContextManager[object]:

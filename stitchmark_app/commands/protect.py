@@ -12,6 +12,7 @@ from stitchmark_app.batch import Outcome, Progress, exit_code
 from stitchmark_app.batch.secret_file import SecretFile
 from stitchmark_app.batch_options import add_marking_options, check_batch_options, run_batch
 from stitchmark_app.commands.cloak import CloakTask, add_cloak_options, cloak_settings, target_style
+from stitchmark_app.output import in_words
 from stitchmark_app.publishing import Publishing, PublishingTask, add_publishing_options, describe_removed
 
 if TYPE_CHECKING:
@@ -105,15 +106,11 @@ class ProtectTask(PublishingTask):
         if self._cloaking:
             again = " (it had your mark, but no proof of a cloak)" if fields.get("had_mark") else ""
             cloaked = self._cloaking.describe({**fields, "removed": []})
-            return f"{_listed([*steps, cloaked])}{again}{describe_removed(fields)}"
-        return f"{_listed(steps)}; saved as {fields['output']}{describe_removed(fields)}"
+            return f"{in_words([*steps, cloaked])}{again}{describe_removed(fields)}"
+        return f"{in_words(steps)}; saved as {fields['output']}{describe_removed(fields)}"
 
     def cost(self, width: int, height: int) -> float:
         return self._cloaking.cost(width, height) if self._cloaking else super().cost(width, height)
-
-
-def _listed(steps: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(steps[:-1]), steps[-1]]))
 
 
 def run(args: argparse.Namespace) -> int:

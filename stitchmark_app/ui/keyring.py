@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from stitchmark.credentials import Identity
@@ -50,6 +51,14 @@ class Keyring:
         if not self._identities(name):
             self.add_identity(Identity.create(name))
         return IdentityFile.at(self._identities(name)[-1])
+
+    @property
+    def certificates(self) -> tuple[str, ...]:
+        found = []
+        for path in self._folder.glob("*.identity"):
+            with suppress(InputError):  # An expired one vouches for nothing.
+                found.append(Identity.load(path).certificate)
+        return tuple(found)
 
     def add_identity(self, identity: Identity) -> None:
         earlier = self._identities(identity.name)

@@ -66,8 +66,9 @@ def create_app(portfolio: Portfolio, runner: QueueRunner, leave: Callable[[], No
     @pages.post("/check")
     def check() -> dict[str, Any]:
         with portfolio.changed:
-            secret, fingerprints = portfolio.keyring.file, portfolio.keyring.fingerprints
-        fields = DetectTask(secret).apply(request.data, None, lambda share, stage: None).fields
+            keyring = portfolio.keyring
+            task, fingerprints = DetectTask(keyring.file, trust=keyring.certificates), keyring.fingerprints
+        fields = task.apply(request.data, None, lambda share, stage: None).fields
         pixels = read_pixels(request.data)
         preview = as_png(request.data, pixels, _PREVIEW_SIDE)
         return {

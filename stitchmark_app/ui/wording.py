@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stitchmark.errors import StitchmarkError
+from stitchmark_app.output import in_words
 from stitchmark_app.ui.state import Choices, Result
 
 DISK_FULL = "The disk is full. Make room, and press Protect to do the rest."
@@ -41,25 +42,21 @@ def plainly(error: Exception) -> str:
     return f"stitchmark failed in a way that it did not expect. Please report this: {error}"
 
 
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
 def success(result: Result) -> Iterator[str]:
     row, choices = result.row, result.choices
     steps = [_DONE[layer] for layer in choices.layers] + ["signed"] * bool(choices.signer)
-    done = "Was already protected" if row.get("copied") else _listed(steps).capitalize()
+    done = "Was already protected" if row.get("copied") else in_words(steps).capitalize()
     yield f"{done}. Saved as {result.path and result.path.name}."
     if "effect" in row:
         effects = row.get("effects", {"sd": {"family": "Stable Diffusion 1 and 2", **row}}).values()
-        moved = _listed([f"{each['effect']:.0%} of the way for {each['family']}" for each in effects])
+        moved = in_words([f"{each['effect']:.0%} of the way for {each['family']}" for each in effects])
         noise = max(0, *(each["noise_effect"] for each in effects))
         yield (
             f"The cloak moves what an image generator sees towards another style: {moved}. "
             f"Noise that is as visible moves it {noise:.0%}. Other generators were not measured."
         )
     if row.get("removed"):
-        yield f"Left out of the copy: {_listed(row['removed'])}."
+        yield f"Left out of the copy: {in_words(row['removed'])}."
 
 
 def failure(failed: Result) -> Iterator[str]:
@@ -78,7 +75,7 @@ def shortfall(result: Result, wanted: Choices) -> Iterator[str]:
     """How a good result differs from what the form now asks for."""
     made = result.choices
     if lacking := [_DONE[layer] for layer in wanted.layers if layer not in made.layers]:
-        yield f"It is not {_listed(lacking)} yet."
+        yield f"It is not {in_words(lacking)} yet."
     if made.keep_location != wanted.keep_location:
         yield "It may still say where it was taken." if made.keep_location else "Its location was removed."
     if made.signer != wanted.signer:
@@ -106,12 +103,19 @@ def verdict(fields: Mapping[str, Any], fingerprints: list[str]) -> Iterator[str]
         yield "Its tag asks that it not be used to train AI."
     else:
         yield "It has no tag against AI training."
-    if signed := fields.get("credentials"):
-        if not signed["fits"]:
-            yield "It has Content Credentials, but they do not fit it: it was changed after it was signed."
-        else:
-            checked = "" if signed["trusted"] else " Nobody has checked that name: anyone can sign as anyone."
-            yield f"Its Content Credentials are signed by {signed['signer']}.{checked}"
+    if fields["credentials"]:
+        yield _signature(fields["credentials"])
+
+
+def _signature(credentials: Mapping[str, Any]) -> str:
+    """The page trusts its own identities alone."""
+    signer = credentials["signer"] or "an unnamed signer"
+    if credentials["trusted"]:
+        return f"You signed it as {signer}, and it has not been changed since."
+    if credentials["fits"]:
+        return f"It is signed in the name of {signer}, but not from this page. Anyone can sign in any name."
+    state = "were not checked" if credentials["fits"] is None else "do not fit it"
+    return f"Its Content Credentials {state}: {credentials['problem']}."
 
 
 def _found(fields: Mapping[str, Any], name_key: bool) -> Iterator[str]:
@@ -122,7 +126,7 @@ def _found(fields: Mapping[str, Any], name_key: bool) -> Iterator[str]:
     if name_key:
         yield f"It was made with the secret {fields['key']}."
     if numbers := sorted({mark["message"] for mark in marks} - {None}):
-        yield f"It carries the number{'s' * (len(numbers) > 1)} {_listed(list(map(str, numbers)))}."
+        yield f"It carries the number{'s' * (len(numbers) > 1)} {in_words(list(map(str, numbers)))}."
     if not fields["bound"]:
         yield "It is of an older kind, which can be copied to another picture. Compare with your original."
     if any(mark["replaced"] for mark in marks):

@@ -274,7 +274,7 @@ def test_marking_tagging_and_signing_need_no_tensorflow_and_each_suspect_gets_a_
     ours, unmarked = page.locator("#verdicts li").first, page.locator("#verdicts li").last
     expect(ours).to_contain_text("Your mark is in this image")
     expect(ours).to_contain_text("Its tag asks that it not be used to train AI")
-    expect(ours).to_contain_text("Atelier <Nord>")
+    expect(ours).to_contain_text("You signed it as Atelier <Nord>")
     expect(ours.locator("polygon")).to_be_visible()
     expect(unmarked).to_contain_text("Your mark was not found")
     expect(unmarked.locator("polygon")).to_have_count(0)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from places import FIXTURES
 from ui_server import make_task
 
 pytest.importorskip("waitress", reason="needs the ui extra")
-from stitchmark.credentials import Identity
+from stitchmark.credentials import Credentials, Identity
 from stitchmark.errors import InputError
+from stitchmark.publication import Publication
 from stitchmark_app.ui import shortcut, wording
 from stitchmark_app.ui.guard import ticket
 from stitchmark_app.ui.originals import plain_name
@@ -171,6 +173,26 @@ def test_the_users_own_identity_signs_from_then_on(page):
 def test_a_moved_mark_is_never_shown_as_found():
     fields = {"found": False, "transplanted": True, "data_mining": None}
     assert next(wording.verdict(fields, ["key"])) == "This does not show that the picture is yours."
+
+
+def test_only_the_pages_own_signature_is_called_the_users(page):
+    def said(content):
+        return page.post("check", data=content).json["lines"][-1]
+
+    def signed(identity):
+        copy = Publication(saved(picture(), "PNG"), sign=identity)
+        return copy.finish(copy.encode(copy.pixels)).content
+
+    page.portfolio.sign_with(own := Identity.create("Atelier Nord"))
+    assert said(signed(own)).startswith("You signed it as Atelier Nord")
+    assert said(signed(Identity.create("Atelier Nord"))).endswith("Anyone can sign in any name.")
+
+
+def test_credentials_that_were_not_checked_are_not_called_changed():
+    fields = dict.fromkeys(["found", "transplanted", "too_small", "too_damaged", "data_mining"])
+    linked = asdict(Credentials(problem="they are kept at a web address"))
+    *_, line = wording.verdict(fields | {"credentials": linked}, ["key"])
+    assert line == "Its Content Credentials were not checked: they are kept at a web address."
 
 
 @pytest.mark.skipif(not shutil.which("gio"), reason="needs gio, which starts desktop files as GNOME does")
