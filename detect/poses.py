@@ -2,25 +2,28 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from detect.regions import quadrilaterals
 from ganmark.keyed import MarkKey
 from ganmark.sync.alignment import CELL, PLACED_Z, Agreement, Pose, place, refine
-from ganmark.sync.spectrum import SCALES, Guess, Spectra, constellation
+from ganmark.sync.spectrum import CLOSE_SCALE, SCALES, Guess, Spectra, constellation
 from ganmark.sync.view import WHOLE, Box, View, between, mapped, warped
 
 # A 4K screenshot at its own size. A photo with more pixels is searched at this size, and a page at twice it.
 _FINEST = 2900
 LARGEST_SIDE = 2 * _FINEST
-_WINDOW, _LARGE_WINDOW, _WHOLE_WINDOW = 128, 256, 512
+_WINDOW, _WHOLE_WINDOW = 128, 512
 # A view with more windows than this gets windows that overlap less.
 _MANY_WINDOWS = 160
-_WINDOWS_AT_ONCE = 24
+_WINDOWS_AT_ONCE, _LEADS_AT_ONCE = 24, 8
 _QUADRILATERALS = 3
 # A window with under this share of a mark's scale cannot meet that mark.
 _FINER = 0.9
@@ -37,7 +40,10 @@ class _Lead(NamedTuple):
     key: MarkKey
     view: View
     window: Box
-    matrix: np.ndarray
+    guess: Guess
+
+
+type _Scan = Callable[[], list[_Lead]]
 
 
 class Aligned(NamedTuple):
@@ -69,9 +75,9 @@ class PoseSearch:
 
     def crops(self) -> Iterator[Aligned]:
         """The image as one window: a part of one picture, scaled, turned or stretched."""
-        for side, count in [(WHOLE, 3), (WHOLE // 2, 3), (WHOLE // 4, 1)]:
+        for side, count in [(WHOLE, 3), (WHOLE // 2, 4), (WHOLE // 4, 1)]:
             yield from self._followed(
-                self._leads(self._view(side), _WHOLE_WINDOW, [Spectra.turned, Spectra.stretched]), count
+                self._scans(self._view(side), _WHOLE_WINDOW, [Spectra.turned, Spectra.stretched]), count
             )
 
     def thumbnails(self, boxes: Iterable[Box]) -> Iterator[Aligned]:
@@ -79,28 +85,25 @@ class PoseSearch:
         for box in boxes:
             if box.width * box.height < WHOLE**2:
                 view = self._straightened(box.corners, self._view(min(self._side, LARGEST_SIDE)))
-                yield from self._followed(self._leads(view, _WHOLE_WINDOW), 0)
+                yield from self._followed(self._scans(view, _WHOLE_WINDOW), 0)
 
     def parts(self, page: bool) -> Iterator[Aligned]:
         """Windows at every scale: cut-outs, and pictures in a page or a collage."""
         finest = min(self._side, LARGEST_SIDE if page else _FINEST)
-        leads = self._leads(self._view(WHOLE // 2), 96)
-        for side in (WHOLE * 2**octave for octave in itertools.count()):
-            view = self._view(min(side, max(finest, WHOLE)))
-            leads += self._leads(view, _WINDOW)
-            if len(_windows(view, _LARGE_WINDOW)) < _MANY_WINDOWS // 2:
-                leads += self._leads(view, _LARGE_WINDOW)
+        scans = self._scans(self._view(2 * WHOLE // 3), _WINDOW)
+        for side in (WHOLE * 2 ** (half / 2) for half in itertools.count()):
+            scans += self._scans(self._view(min(side, max(finest, WHOLE))), _WINDOW, least_scale=CLOSE_SCALE)
             if side > 0.9 * finest:
                 break
-        yield from self._followed(leads, 14)
+        yield from self._followed(scans, 24)
 
     def slanted(self) -> Iterator[Aligned]:
         """A picture in perspective: straightened by its edges, or in small windows that are nearly flat."""
         for corners in self.quadrilaterals:
             view = self._straightened(corners, self._view(min(self._side, 4 * WHOLE)))
-            yield from self._followed(self._leads(view, _WHOLE_WINDOW, [Spectra.stretched]), 1)
+            yield from self._followed(self._scans(view, _WHOLE_WINDOW, [Spectra.stretched]), 1)
         view = self._view(1.3 * WHOLE)
-        yield from self._followed(self._leads(view, _WINDOW, [Spectra.skewed], stride=96), 4)
+        yield from self._followed(self._scans(view, _WINDOW, [Spectra.skewed], stride=96), 4)
 
     def _straightened(self, corners: np.ndarray, source: View) -> View:
         top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)
@@ -109,42 +112,52 @@ class PoseSearch:
         homography = between(corners, box.corners)
         return View(warped(source.luma, homography @ np.linalg.inv(source.homography), box)[0], homography)
 
-    def _leads(
-        self, view: View, size: int, searches: Searches = (Spectra.turned,), stride: int | None = None
-    ) -> list[_Lead]:
+    def _scans(
+        self,
+        view: View,
+        size: int,
+        searches: Searches = (Spectra.turned,),
+        stride: int | None = None,
+        least_scale: float = SCALES[0],
+    ) -> list[_Scan]:
         windows = [
             box
             for box in _windows(view, size, stride)
             if view.detail[box.slices].std() > 0.02 and not self._is_covered(view, box)
         ]
-        leads = []
-        for batch in itertools.batched(windows, _WINDOWS_AT_ONCE, strict=False):
-            spectra = Spectra([view.detail[box.slices] for box in batch])
-            for key, search in itertools.product(self._keys, searches):
-                for surprise, index, matrix in search(spectra, constellation(key)):
-                    leads.append(
-                        _Lead(surprise - 0.5 * math.log(len(windows)), key, view, batch[index], matrix)
-                    )
-        return leads
 
-    def _followed(self, leads: Iterable[_Lead], count: int) -> Iterator[Aligned]:
+        def scan(batch: tuple[Box, ...]) -> list[_Lead]:
+            spectra = Spectra([view.detail[box.slices] for box in batch], least_scale)
+            return [
+                _Lead(guess.surprise - 0.5 * math.log(len(windows)), key, view, batch[guess.window], guess)
+                for key, search in itertools.product(self._keys, searches)
+                for guess in search(spectra, constellation(key))
+            ]
+
+        return [partial(scan, batch) for batch in itertools.batched(windows, _WINDOWS_AT_ONCE, strict=False)]
+
+    def _followed(self, scans: list[_Scan], count: int) -> Iterator[Aligned]:
         """Follow up the surprising leads, and the best `count` for each key."""
-        ranked = sorted(leads, key=lambda lead: -lead.surprise)
+        for leads in itertools.batched(self._worth_following(scans, count), _LEADS_AT_ONCE, strict=False):
+            poses = _in_parallel(
+                [partial(place, one.view, one.window, one.guess, one.key.sync) for one in leads]
+            )
+            for (_, key, view, window, _), pose in zip(leads, poses, strict=True):
+                if pose.score < PLACED_Z or self._is_covered(view, window):
+                    continue
+                if refined := refine(self._view_for(pose), pose, key):
+                    aligned = Aligned(key, *refined)
+                    if aligned.pose.score > CERTAIN_Z:
+                        self._certain.append(aligned)
+                    yield aligned
+
+    def _worth_following(self, scans: list[_Scan], count: int) -> Iterator[_Lead]:
+        ranked = sorted(itertools.chain(*_in_parallel(scans)), key=lambda lead: -lead.surprise)
         open_leads = (lead for lead in ranked if not self._is_covered(lead.view, lead.window))
-        tried: set[tuple[object, ...]] = set()
-        for lead in open_leads:
-            if len(tried) >= (_MOST_GUESSES if lead.surprise > _SURPRISING else count * len(self._keys)):
-                break
-            guess = lead.key, id(lead.view), lead.window, lead.matrix.tobytes()
-            if guess in tried:
-                continue
-            tried.add(guess)
-            pose = place(lead.view, lead.window, lead.matrix, lead.key.sync)
-            if pose.score > PLACED_Z and (refined := refine(self._view_for(pose), pose, lead.key)):
-                aligned = Aligned(lead.key, *refined)
-                if aligned.pose.score > CERTAIN_Z:
-                    self._certain.append(aligned)
-                yield aligned
+        for tried, lead in enumerate(open_leads):
+            if tried >= (_MOST_GUESSES if lead.surprise > _SURPRISING else count * len(self._keys)):
+                return
+            yield lead
 
     def _is_covered(self, view: View, window: Box) -> bool:
         return any(aligned.covers(view, window) for aligned in self._certain)
@@ -166,3 +179,9 @@ def _windows(view: View, size: int, stride: int | None = None) -> list[Box]:
         for spare in np.subtract(view.luma.shape, (height, width))
     )
     return [Box(left, top, width, height) for top in tops for left in lefts if min(width, height) >= 3 * CELL]
+
+
+def _in_parallel[T](jobs: list[Callable[[], T]]) -> list[T]:
+    """With as many threads as OpenCV may use. The results do not depend on their number."""
+    with ThreadPoolExecutor(cv2.getNumThreads()) as threads:
+        return list(threads.map(operator.call, jobs))

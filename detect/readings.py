@@ -11,12 +11,15 @@ import numpy as np
 
 from detect.finding import Mark, Polygon
 from detect.outlines import Cells, clockwise, corners_of
-from detect.search import Placement
+from detect.search import NUDGES, Nudge, Placement
 from ganmark import grid, reading, version1
 from ganmark.significance import log_tail
 from ganmark.sync.alignment import cell_sums, marked_region
 
-_VERSIONS = 2
+# Of a placement's chance of a false hit, version 2 gets half, and its parts and version 1 a quarter each.
+_NEWEST, _PARTS, _OLDEST = 2, 4, 4
+# A higher score gives the message too, so it needs no better alignment.
+_AMPLE_Z = 13.0
 # A part was replaced if it has under this share of the mark's strength, where this score was due.
 _REMAINS, _DUE_Z, _LEAST_CELLS = 0.15, 7.0, 20
 # Two messages share some of their signs, so one keeps up to this share of its match where the other is.
@@ -68,16 +71,34 @@ class Result:
 
 def results(placement: Placement) -> Iterator[Result]:
     """The newest version first."""
-    yield _scored(placement, reading.Reading.of(placement.key, placement.patch))
+    yield _best_nearby(_read(placement))
     patch = placement.patch
     old = version1.Reading.of(
         placement.key, grid.fold(reading.residual(patch.luma, patch.valid), patch.origin)
     )
-    yield Result(placement, old, log_tail(old.z, version1.TRIES * _VERSIONS * placement.tries))
+    yield Result(placement, old, log_tail(old.z, version1.TRIES * _OLDEST * placement.tries))
 
 
-def _scored(placement: Placement, read: reading.Reading, parts: int = 1) -> Result:
-    log_p = log_tail(read.z, reading.TRIES * _VERSIONS * placement.tries * parts)
+def _read(placement: Placement) -> Result:
+    return _scored(placement, reading.Reading.of(placement.key, placement.patch), _NEWEST)
+
+
+def _best_nearby(first: Result) -> Result:
+    """Climb to the neighbour with the least p-value. A mark that does not fit gets no second chance."""
+    nudged = first.placement.nudged
+    if nudged is None or first.reading.z > _AMPLE_Z or not first.fits:
+        return first
+    best: Nudge = (0, 0, 0, 0)
+    tried = {best: first}
+    for axis in 2 * list(range(len(best))):
+        around = [(*best[:axis], step, *best[axis + 1 :]) for step in NUDGES if abs(step - best[axis]) <= 1]
+        tried |= {steps: _read(nudged(steps)) for steps in around if steps not in tried}
+        best = max(around, key=lambda steps: tried[steps].reading.z)
+    return min(tried.values(), key=lambda result: result.log_p)
+
+
+def _scored(placement: Placement, read: reading.Reading, tries: int) -> Result:
+    log_p = log_tail(read.z, reading.TRIES * placement.tries * tries)
     return Result(placement, read, log_p if log_p < 0 and read.fits else 0.0)
 
 
@@ -98,7 +119,7 @@ def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
     # Two customers' copies may differ in their nonce, so that each is a gap in the other.
     for gap in gaps:
         part = read.within(_rectangle_like(gap))
-        other = _scored(placement, part, math.comb(_LINES, 2) ** 2)
+        other = _scored(placement, part, _PARTS * math.comb(_LINES, 2) ** 2)
         if other.p_value < threshold and part.nonce != read.nonce:
             ours, theirs = (cells.around(marked_region(one.cells), frame) for one in (read, part))
             return [result.mark(ours, message), other.mark(theirs, part.message())]

@@ -2,10 +2,12 @@
 
 Nothing here looks at the signs that a verdict rests on, nor learns how a try scored. So the tries are
 independent of those signs, and the p-value only has to allow for their number: each says how many it
-counts as, and the reciprocals of those counts add up to at most 1.
+counts as, and the reciprocals of those counts add up to at most 1. That sum includes every neighbour of every
+pose, so a reader may pick among those by their scores.
 """
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,14 +22,20 @@ from detect.regions import rectangles
 from ganmark import grid
 from ganmark.bands import Patch
 from ganmark.keyed import MarkKey
-from ganmark.reading import residual
 from ganmark.sync.alignment import CELL, MOST_CHIPS, Agreement
-from ganmark.sync.view import Box, between, filled, mapped, translation, warped
+from ganmark.sync.view import Box, between, filled, fine_detail, mapped, translation, warped
 
 # Half of the chance of a false hit goes to the whole image, and a quarter each to rectangles and to poses.
 _WHOLE_TRIES, _QUARTER = 12, 4
 # Windows find a picture that is larger than this by its sync waves, without its edges.
 _THUMBNAIL_SIDE = 2 * grid.SIDE
+# Faint waves leave a pose a fifth of a chip off, which costs the proof a quarter of its score. So each
+# pose has neighbours. These are the steps along one axis, with their shares of its chance of a false hit.
+NUDGES = {-2: 0.05, -1: 0.2, 0: 0.5, 1: 0.2, 2: 0.05}
+# In chips: how far one step shifts the patch, and how far one moves its edges.
+_SHIFT, _STRETCH = 0.12, 0.22
+
+type Nudge = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Placement:
         homography: From the image's pixels to chips.
         outline: Gives the edge of the part where the sync waves are.
         whole: The corners of the picture, if this try takes the patch for the whole of one.
+        nudged: Gives a neighbouring try, for one of `NUDGES` in each of shift and scale, across and down.
     """
 
     key: MarkKey
@@ -46,6 +55,7 @@ class Placement:
     tries: float
     outline: Callable[[], np.ndarray]
     whole: np.ndarray | None = None
+    nudged: Callable[[Nudge], Placement] | None = None
 
 
 class Search:
@@ -90,7 +100,7 @@ class Search:
             patches.append(patch)
             yield from (self._in_place(key, patch, self._frame.corners) for key in self._keys)
         for patch, key in itertools.product(patches, self._keys):
-            detail = residual(patch.luma)
+            detail = fine_detail(patch.luma)
             others = list(itertools.product((False, True), (1, 2, 3)))
             best = max(others, key=lambda way: _agreement(key, _turned(detail, *way)).total)
             for mirror, quarters in [(True, 0), best]:
@@ -102,7 +112,7 @@ class Search:
 
     def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray) -> Placement:
         def outline() -> np.ndarray:
-            agreement = _agreement(key, residual(patch.luma))
+            agreement = _agreement(key, fine_detail(patch.luma))
             if agreement.score(agreement.region) < CERTAIN_Z:
                 return self._frame.corners
             return outline_of(agreement, homography, self._frame.corners, [])
@@ -126,12 +136,21 @@ class Search:
         outline = outline_of(agreement, homography, self._frame.corners, self._shapes)
         on_chips = mapped(homography, outline)
         box = Box.around(on_chips, multiple=CELL).within(Box.around(matched.corners, MOST_CHIPS / 2, CELL))
-        colours, valid = warped(self._pixels, homography, box)
-        patch = Patch(colours, (-box.top, -box.left), valid * filled(on_chips - box[:2], valid.shape))
+        inside = filled(on_chips - box[:2], (box.height, box.width))
         self._poses_tried[key] += 1
         # 1/2 + 1/6 + 1/12 + ... is 1, so the first poses cost little and their number needs no limit.
         tries = _QUARTER * self._poses_tried[key] * (self._poses_tried[key] + 1) * len(self._keys)
-        return Placement(key, patch, homography, tries, lambda: outline)
+
+        def nudged(steps: Nudge) -> Placement:
+            outwards = np.sign(box.corners - box.corners.mean(axis=0))
+            moves = _SHIFT * np.array(steps[:2]) + _STRETCH * outwards * steps[2:]
+            moved = between(box.corners, box.corners + moves) @ homography
+            colours, valid = warped(self._pixels, moved, box)
+            patch = Patch(colours, (-box.top, -box.left), valid * inside)
+            share = (math.prod(NUDGES[step] for step in steps) + (not any(steps))) / 2
+            return Placement(key, patch, moved, tries / share, lambda: outline, nudged=nudged)
+
+        return nudged((0, 0, 0, 0))
 
 
 def _turned(image: np.ndarray, mirror: bool, quarters: int) -> np.ndarray:
@@ -148,6 +167,6 @@ def _onto(patch: Patch, corners: np.ndarray) -> np.ndarray:
 
 
 def _agreement(key: MarkKey, detail: np.ndarray) -> Agreement:
-    """For the residual of a whole, upright picture."""
+    """For the fine detail of a whole, upright picture."""
     row, column = _middle(detail)
     return Agreement(detail, Box(-column, -row, detail.shape[1], detail.shape[0]), key)

@@ -10,18 +10,20 @@ from scipy import fft
 
 from ganmark.grid import PERIOD
 from ganmark.keyed import MarkKey, Waves
-from ganmark.reading import residual
-from ganmark.sync.view import Box, View, mapped, translation, warped
+from ganmark.sync.spectrum import Guess
+from ganmark.sync.view import Box, View, fine_detail, mapped, translation, warped
 
 # Agreement with the waves is summed over squares of this many chips a side.
 CELL = 8
 _SHIFTS = 576
 # Unmarked windows reach the first about once in 20 tries, and refinement seldom lifts them to the second.
-PLACED_Z, REFINED_Z = 5.45, 9.0
+PLACED_Z, REFINED_Z = 5.45, 8.0
 _ROUNDS = 16
 MOST_CHIPS = 640
 # The waves pull a pose in from about one chip away, so no step may be longer.
 _LONGEST_STEP, _SETTLED = 0.8, 0.06
+# Of a homography's eight numbers, those that scale and shift each axis, and the χ² that frees the others.
+_UPRIGHT, _SLANT_EVIDENCE = [0, 2, 4, 5], 20.0
 
 
 class Pose(NamedTuple):
@@ -36,8 +38,9 @@ class Pose(NamedTuple):
     score: float
 
 
-def place(view: View, window: Box, matrix: np.ndarray, waves: Waves) -> Pose:
-    """The best shift of a window on the chips, with or without a half turn of `matrix`."""
+def place(view: View, window: Box, guess: Guess, waves: Waves) -> Pose:
+    """The best shift of a window on the chips, with or without a half turn of the guess."""
+    matrix = guess.matrix
     across, down = (2 * np.pi / PERIOD * waves.cycles @ matrix).astype(np.float32).T
     y, x = (np.arange(side, dtype=np.float32) for side in (window.height, window.width))
     rows = view.detail[window.slices] @ _phasors(np.outer(x, across)).view(np.float32)
@@ -47,7 +50,7 @@ def place(view: View, window: Box, matrix: np.ndarray, waves: Waves) -> Pose:
     # Halfway to phases alone, which keeps a peak of the picture's own from deciding.
     found /= np.sqrt(np.abs(found) + 1e-9)
     poses = []
-    for turn, values in [(1, found.conj()), (-1, found)]:
+    for turn, values in [(1, found.conj()), (-1, found)][: 1 if guess.upright else 2]:
         spectrum = waves.spectrum(values * np.exp(1j * waves.phases), _SHIFTS)
         match = fft.irfft2(spectrum, norm="forward")
         least, most, at_least, at_most = cv2.minMaxLoc(match)
@@ -120,8 +123,11 @@ class Agreement:
         """The centres of these cells, in chips."""
         return np.argwhere(cells)[:, ::-1] * CELL + (CELL - 1) / 2 + self.box[:2]
 
-    def correction(self) -> tuple[np.ndarray, float]:
-        """A Gauss–Newton step: a homography of the chips that fits the region better, and its length."""
+    def correction(self, upright: bool) -> tuple[np.ndarray, float]:
+        """A Gauss–Newton step: a homography of the chips that fits the region better, and its length.
+
+        An upright pose stays so unless the waves clearly say otherwise: faint ones cannot fix 8 numbers.
+        """
         cells = self.region
         points = self.points(cells)
         centre, unit = points.mean(axis=0), 100.0
@@ -141,7 +147,12 @@ class Agreement:
         )
         steepness = np.square(2 * np.pi / PERIOD * self._key.sync.cycles).mean()
         curvature = steepness * np.einsum("aic,ajc->ij", moves * strength**2, moves) + 0.3 * np.eye(8)
-        step = np.linalg.solve(curvature, np.einsum("aic,ac->i", moves, slopes * strength))
+        slope = np.einsum("aic,ac->i", moves, slopes * strength)
+        step = np.linalg.solve(curvature, slope)
+        if upright:
+            plain = np.zeros(8)
+            plain[_UPRIGHT] = np.linalg.solve(curvature[np.ix_(_UPRIGHT, _UPRIGHT)], slope[_UPRIGHT])
+            step = step if (step - plain) @ slope > _SLANT_EVIDENCE else plain
         length = float(np.sqrt(np.square(step @ moves).sum(axis=0).mean()))
         step *= min(1, _LONGEST_STEP / (length + 1e-9)) / unit
         to_unit = np.diag([1 / unit, 1 / unit, 1]) @ translation(*-centre)
@@ -173,7 +184,7 @@ def refine(view: View, pose: Pose, key: MarkKey) -> tuple[Pose, Agreement] | Non
     to_view, best = np.linalg.inv(view.homography), None
     for turn in range(_ROUNDS):
         luma, valid = warped(view.luma, homography @ to_view, box)
-        agreement = Agreement(residual(luma, valid), box, key, pose.sign)
+        agreement = Agreement(fine_detail(luma) * valid, box, key, pose.sign)
         score = agreement.score(agreement.region)
         if not agreement.region.any() or (turn >= 3 and score < REFINED_Z):
             break
@@ -181,7 +192,9 @@ def refine(view: View, pose: Pose, key: MarkKey) -> tuple[Pose, Agreement] | Non
             best = Pose(homography, box, pose.sign, score), agreement
         elif turn >= 3:
             break
-        correction, length = agreement.correction()
+        correction, length = agreement.correction(
+            upright=np.count_nonzero(np.abs(homography[:, :2]) > 1e-9) == 2
+        )
         matched = agreement.points(agreement.region)
         wider = Box.around(matched, max(24, 0.25 * np.ptp(matched, axis=0).max()), CELL)
         frame = np.clip(

@@ -27,10 +27,7 @@ def aligned(pixels: np.ndarray, key: MarkKey) -> Iterator[tuple[np.ndarray, tupl
         guess = max(
             Spectra([view.detail[window.slices]]).turned(constellation(key)), key=lambda guess: guess.surprise
         )
-        if (
-            guess.surprise < _SURPRISING
-            or (pose := place(view, window, guess.matrix, key.sync)).score < PLACED_Z
-        ):
+        if guess.surprise < _SURPRISING or (pose := place(view, window, guess, key.sync)).score < PLACED_Z:
             continue
         if refined := refine(view, pose, key):
             homography, box, *_ = refined[0]

@@ -11,12 +11,14 @@ import cv2
 import numpy as np
 
 from ganmark import grid
-from ganmark.reading import residual
 
 # A view's size is the geometric mean of its sides. At this one, a whole picture has 0.94 chips a pixel.
 WHOLE = 340
 # Cubic interpolation between pixels of this many chips loses nothing of the mark, and folds little onto it.
 _FINEST_CHIPS = 0.7
+_CURVATURE = np.array([[1, -2, 1]], np.float32)
+# In squared grey levels of curvature: below this, the picture's own detail is not turned down.
+_QUIET = 4.5
 
 
 class Box(NamedTuple):
@@ -99,6 +101,18 @@ def filled(polygon: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.fillPoly(np.zeros(shape, np.uint8), [points], 1, shift=4).view(bool)
 
 
+def fine_detail(luma: np.ndarray) -> np.ndarray:
+    """What shows the sync waves best. Each axis is damped apart, since an edge leaves one of them quiet."""
+    detail, luma = np.zeros_like(luma), cv2.GaussianBlur(luma, (3, 3), 0.55)
+    for kernel in (_CURVATURE, _CURVATURE.T):
+        curvature = cv2.filter2D(luma, -1, kernel)
+        detail += cv2.filter2D(
+            curvature / (cv2.blur(curvature * curvature, (3, 3)) + _QUIET), -1, 1.5 * kernel
+        )
+    # This leaves the waves' band with the mean power, so that chance matches have a variance of 1.
+    return cv2.GaussianBlur(detail, (3, 3), 0.5)
+
+
 @dataclass(frozen=True)
 class View:
     """`homography` takes the image's pixels to those of `luma`."""
@@ -116,4 +130,4 @@ class View:
 
     @cached_property
     def detail(self) -> np.ndarray:
-        return residual(self.luma)
+        return fine_detail(self.luma)
