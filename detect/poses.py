@@ -20,7 +20,7 @@ from ganmark.sync.view import WHOLE, Box, View, between, mapped, warped
 # A 4K screenshot at its own size. A photo with more pixels is searched at this size, and a page at twice it.
 _FINEST = 2900
 LARGEST_SIDE = 2 * _FINEST
-_WINDOW, _WHOLE_WINDOW = 128, 512
+_FLAT_WINDOW, _WINDOW, _WHOLE_WINDOW = 96, 128, 512
 # A view with more windows than this gets windows that overlap less.
 _MANY_WINDOWS = 160
 _WINDOWS_AT_ONCE, _LEADS_AT_ONCE = 24, 8
@@ -102,8 +102,12 @@ class PoseSearch:
         for corners in self.quadrilaterals:
             view = self._straightened(corners, self._view(min(self._side, 4 * WHOLE)))
             yield from self._followed(self._scans(view, _WHOLE_WINDOW, [Spectra.stretched]), 1)
-        view = self._view(1.3 * WHOLE)
-        yield from self._followed(self._scans(view, _WINDOW, [Spectra.skewed], stride=96), 4)
+        scans = [
+            scan
+            for side, stride in [(0.85 * WHOLE, 64), (1.2 * WHOLE, 96)]
+            for scan in self._scans(self._view(side), _FLAT_WINDOW, [Spectra.skewed], stride, CLOSE_SCALE)
+        ]
+        yield from self._followed(scans, 16)
 
     def _straightened(self, corners: np.ndarray, source: View) -> View:
         top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1)

@@ -138,7 +138,7 @@ class Spectra:
         ]
         votes = np.stack([self._turn_votes(cycles @ skew, -reach, 2 * reach + 1) for skew in skews])
         for surprise, window, (skew, scale, angle) in _peaks(votes, *_chance(votes)):
-            yield Guess(surprise, window, skews[skew] @ self._turn(angle - reach, scale))
+            yield Guess(surprise, window, skews[skew] @ self._turn(angle - reach, scale), upright=True)
 
     def stretched(self, cycles: np.ndarray) -> Iterator[Guess]:
         """Another scale along each side, mirrored or turned by quarters or neither."""

@@ -1,5 +1,8 @@
 """The mark in pages, photos, collages and splices, and the outlines that come with it."""
 
+import itertools
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +13,8 @@ from places import FIXTURES, ROOT
 
 import detect
 import stitchmark
-from detect.search import Search
+from detect.readings import results
+from detect.search import NUDGES, Search
 from ganmark.embedding import REFINED, Embedding
 from ganmark.keyed import mark_key
 from stitchmark import edits
@@ -75,6 +79,20 @@ def test_a_turned_cut_out_is_outlined_in_another_picture():
     inside = cv2.fillPoly(np.zeros((HEIGHT, WIDTH), "u1"), [oval], 1)[..., None]
     (mark,) = detect.find_mark(np.roll(np.where(inside, turned, OTHER), 70, axis=1), SECRET).marks
     assert overlap(mark.outline, oval + np.array([70, 0])) > 0.7 and len(mark.corners) == 4
+
+
+def test_a_picture_is_outlined_in_a_collage_without_borders():
+    others = [np.roll(OTHER, 150 * index, axis=1) for index in range(12)]
+    sheet = np.vstack([np.hstack(others[first : first + 4]) for first in (0, 4, 8)])
+    truth = pasted(sheet, marked_photo(), WIDTH, HEIGHT)
+    (mark,) = detect.find_mark(edits.jpeg(edits.rescale(sheet, 0.75), 90), SECRET).marks
+    assert mark.message == MESSAGE and overlap(mark.outline, 0.75 * truth) > 0.8
+
+
+def test_a_tenth_of_a_picture_is_enough():
+    picture = edits.resize(PHOTO, 900, 600)
+    marked = Embedding(picture, mark_key(SECRET.current), budget=REFINED).pixels()
+    assert detect.find_mark(edits.jpeg(marked[230:420, 300:585], 85), SECRET)
 
 
 def test_each_picture_of_a_page_is_named_even_as_a_thumbnail_or_a_crop():
@@ -153,6 +171,26 @@ def test_the_tries_add_up_to_no_more_than_the_p_value_allows_for():
     for image in (edits.fit(marked_photo(), 200), page):
         tries = [placement.tries for placement in Search(image, keys)]
         assert len(tries) >= 12 and sum(1 / count for count in tries) <= 1
+
+
+def test_a_pose_shares_its_chance_with_all_of_its_neighbours():
+    first = next(
+        one for one in Search(marked_photo()[100:230, 200:390], [mark_key(SECRET.current)]) if one.nudged
+    )
+    shares = [1 / first.nudged(steps).tries for steps in itertools.product(NUDGES, repeat=4)]
+    # The first pose has half of the poses' quarter.
+    assert sum(shares) == pytest.approx(1 / 8)
+
+
+def test_a_pose_that_is_a_little_off_is_read_from_a_neighbour():
+    crop = edits.jpeg(marked_photo()[100:260, 200:440], 90)
+    first = next(one for one in Search(crop, [mark_key(SECRET.current)]) if one.nudged)
+    off = replace(
+        first.nudged((2, -2, 0, 0)),
+        nudged=lambda steps: first.nudged(tuple(np.clip(np.add(steps, (2, -2, 0, 0)), -2, 2))),
+    )
+    alone, helped = (next(results(one)) for one in (replace(off, nudged=None), off))
+    assert helped.p_value < min(1e-6, alone.p_value / 1000)
 
 
 def test_the_search_never_looks_at_the_scoring_signs():
