@@ -44,9 +44,7 @@ def overview(portfolio: Portfolio, runner: QueueRunner) -> dict[str, Any]:
     with portfolio.changed:
         state, queue, pending = portfolio.state, portfolio.queue, portfolio.pending
         keys = portfolio.keyring.fingerprints
-        time = (
-            f"About {wording.duration(runner.seconds_for(queue or pending))} {'left' if queue else 'in all'}."
-        )
+        time = f"{wording.duration(runner.seconds_for(queue or pending))} {'left' if queue else 'in all'}."
         if state.choices.cloak not in state.paces:
             time += " This is a rough guess until your first image is under way."
         return {

@@ -21,8 +21,8 @@ _DONE = {"cloak": "cloaked", "mark": "marked", "tag": "tagged"}
 def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes < 2:
-        return "a few seconds" if seconds < 20 else "a minute"
-    return f"{minutes} minutes" if minutes < 100 else f"{minutes / 60:.1f} hours"
+        return "A few seconds" if seconds < 20 else "About a minute"
+    return f"About {minutes} minutes" if minutes < 100 else f"About {minutes / 60:.1f} hours"
 
 
 def stage(name: str) -> str:
