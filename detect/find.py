@@ -122,7 +122,10 @@ class _Tally:
                 for mark in marks_of(result, self._frame, self._threshold):
                     self._keep(mark)
                 return True
-            moved = result if result.transplanted else moved
+            if result.transplanted:
+                moved = result
+            elif result.p_value < THRESHOLD:  # The waves are those of a version 1 mark.
+                moved = None
         if moved:
             mark = moved.mark(placement.outline())
             self._transplants.append(mark)

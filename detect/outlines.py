@@ -34,10 +34,11 @@ class Cells(NamedTuple):
     def inside(self, polygon: np.ndarray) -> np.ndarray:
         return filled(mapped(self.homography, polygon), self.shape)
 
-    def around(self, region: np.ndarray, frame: np.ndarray) -> np.ndarray:
-        """One polygon around a region, cut off at the frame."""
-        smooth = cv2.resize(region.astype(np.float32), None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
-        parts, _ = cv2.findContours((smooth > 0.5).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    def around(self, region: np.ndarray, frame: np.ndarray, level: float = 0.5) -> np.ndarray:
+        """One polygon around a region, cut off at the frame. A `level` of 0.8 draws it a cell further in."""
+        smooth = cv2.resize(cv2.GaussianBlur(region.astype(np.float32), (0, 0), 1.2), None, fx=4, fy=4)
+        kept = (smooth > level * smooth.max()).view(np.uint8)
+        parts, _ = cv2.findContours(kept, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         contour = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
         # A side or a corner that the region nearly fills is straight, and only noise says otherwise.
         upright = cv2.boxPoints(cv2.minAreaRect(contour))

@@ -128,7 +128,8 @@ def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
         # At the edge of a part, a gap may as well be where the picture ends.
         inner = cv2.erode(cells.inside(outline).view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)
         gaps = [gap for gap in gaps if inner[gap].all()]
-    return [result.mark(outline, message, tuple(_polygon(cells.around(gap, frame)) for gap in gaps))]
+    # Each cell is bound to its neighbours' content too, so a gap is wider than what was replaced.
+    return [result.mark(outline, message, tuple(_polygon(cells.around(gap, frame, 0.8)) for gap in gaps))]
 
 
 def _messages(read: reading.Reading) -> dict[int, np.ndarray]:

@@ -3,6 +3,7 @@
 python -m benchmarks.detect.null DATA TRIALS [FIRST]
 """
 
+import itertools
 import sys
 from collections import defaultdict
 
@@ -62,13 +63,14 @@ def main(data, trials, first=0):
         "other people's marks": lambda _: one_of(others),
         "the key's waves alone": lambda secret: with_waves(rng, one_of(photos), secret),
     }
-    p_values = defaultdict(list)
+    findings = defaultdict(list)
     for trial in range(trials):
         kind, secret = list(kinds)[trial % len(kinds)], held_out.secret(1000 + first + trial)
-        p_values[kind].append(detect.find_mark(kinds[kind](secret), secret).p_value)
-    for kind, values in [*p_values.items(), ("all", np.concatenate(list(p_values.values())))]:
-        below = {level: int(np.sum(np.array(values) < level)) for level in LEVELS}
-        print(f"{kind}: {len(values)} trials, below each level {below}, smallest {min(values):.1e}")
+        findings[kind].append(detect.find_mark(kinds[kind](secret), secret))
+    for kind, results in [*findings.items(), ("all", list(itertools.chain(*findings.values())))]:
+        values, moved = [one.p_value for one in results], sum(one.transplanted for one in results)
+        below = {level: sum(value < level for value in values) for level in LEVELS}
+        print(f"{kind}: {len(values)} trials, below {below}, least {min(values):.1e}, {moved} transplanted")
 
 
 if __name__ == "__main__":

@@ -32,12 +32,14 @@ COPIES = {
 
 class Row:
     def __init__(self, name):
-        self.name, self.overlaps, self.tried, self.read, self.wrong, self.untold = name, [], 0, 0, 0, 0
+        self.name, self.overlaps = name, []
+        self.tried = self.read = self.wrong = self.untold = self.moved = 0
 
     def add(self, image, truths):
         """`truths` has each true mark's message and outline."""
         finding = detect.find_mark(image, SECRET)
         self.wrong += sum(mark.message not in (None, *dict(truths)) for mark in finding.marks)
+        self.moved += len(finding.transplants)
         for message, outline in truths:
             self.tried += 1
             ours = [mark for mark in finding.marks if mark.message in (message, None)]
@@ -52,7 +54,7 @@ class Row:
         print(
             f"{self.name}: {len(self.overlaps)} of {self.tried} found, {self.read} with the message "
             f"({self.wrong} wrong); mean overlap {np.mean(self.overlaps):.2f}; "
-            f"{self.untold} misses were too small or damaged to tell",
+            f"{self.untold} misses were too small or damaged to tell; {self.moved} were called moved",
             flush=True,
         )
 

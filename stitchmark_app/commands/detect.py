@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pydantic
 
 import detect
-from detect.finding import THRESHOLD
+from detect.finding import THRESHOLD, Polygon
 from detect.report import report_paths
 from protect.seal import is_sealed
 from stitchmark.atomic import refuse_existing
@@ -88,16 +88,16 @@ def _message(number: int | None) -> str:
     return "" if number is None else f"message {number} (0x{number:08X})"
 
 
-def _bounds(points: Any) -> tuple[int, int, int, int]:
+def _bounds(points: Polygon) -> tuple[int, int, int, int]:
     across, down = zip(*points, strict=True)
     return round(min(across)), round(min(down)), round(max(across)), round(max(down))
 
 
-def _where(points: Any) -> str:
+def _where(points: Polygon) -> str:
     return "from ({}, {}) to ({}, {})".format(*_bounds(points))
 
 
-def _fills(corners: Any, fields: Mapping[str, Any]) -> bool:
+def _fills(corners: Polygon, fields: Mapping[str, Any]) -> bool:
     return "width" not in fields or _bounds(corners) == (0, 0, fields["width"], fields["height"])
 
 

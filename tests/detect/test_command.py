@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo
 from places import FIXTURES
 
 import detect
-from stitchmark.credentials import Credentials
+import ganmark
+from stitchmark.credentials import Credentials, Identity
 from stitchmark_app.main import dispatch, parse
 
 
@@ -63,6 +66,33 @@ def test_a_report_has_the_evidence_and_nothing_of_the_secret(run):
 
     assert run("scan --secret secret --report case.html") == (2, "")
     assert Path("case.html").read_text() == page
+
+
+def test_a_signature_is_checked_and_its_signer_is_a_claim_until_trusted(run):
+    ann = Identity.create("Ann")
+    Path("ann.pem").write_text(ann.certificate)
+    save("plain.jpg", PHOTO)
+    signed = ganmark.mark_file(Path("plain.jpg").read_bytes(), SECRET, refine=False, sign=ann).content
+    Path("signed.jpg").write_bytes(signed)
+    Path("changed.jpg").write_bytes(signed[:-9] + bytes([signed[-9] ^ 1]) + signed[-8:])
+
+    assert "in the name of 'Ann'" in (line := run("signed.jpg --secret secret")[1]) and "not one you" in line
+    assert "signed by 'Ann', whom you trust" in run("signed.jpg --secret secret --trust ann.pem")[1]
+    row = json.loads(run("changed.jpg --secret secret --trust ann.pem --json --report case")[1])
+    assert row["found"] and row["credentials"]["fits"] is False and not row["credentials"]["trusted"]
+    assert "do not fit this file" in Path("case.html").read_text()
+
+
+def test_the_whole_search_and_its_report_need_no_tensorflow(run):
+    save("clean.png", PHOTO)
+    script = """
+import sys
+from stitchmark_app.main import dispatch, parse
+assert dispatch(parse("stitchmark detect clean.png --secret secret --report case".split())) == 1
+assert not {"tensorflow", "keras"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Path("case.html").exists()
 
 
 def test_a_report_shows_a_signer_as_text_and_as_a_claim():

@@ -69,6 +69,11 @@ def test_a_photo_from_the_side_is_straightened(margin):
     assert mark.message == MESSAGE and (margin < 0 or np.abs(mark.corners - seen).max() < 8)
 
 
+def test_a_version_1_mark_that_misses_a_strict_threshold_is_not_called_moved():
+    finding = detect.find_mark(OLD, OLD_SECRET, threshold=1e-308)
+    assert not finding and not finding.transplanted
+
+
 def test_a_version_1_mark_is_found_in_perspective():
     assert detect.find_mark(photographed(OLD, 40)[0], OLD_SECRET).message == 20270102
 
