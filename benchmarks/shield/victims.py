@@ -1,119 +1,139 @@
-"""Train on shielded CIFAR-10, and test on clean images. Prints one line a run.
+"""PyTorch classifiers and their training: a judge that shares no code with the shield or its check."""
 
-python -m benchmarks.shield.victims CIFAR10.npz ARCHITECTURE EPOCHS DATA[:DEFENCE]...
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-DATA is a name from `SETS` and DEFENCE one from `DEFENCES`, such as `shield:grey`.
-"""
-
-import sys
-import time
-
-import keras
 import numpy as np
-import tensorflow as tf
+import torch
+from torch import nn
+from torch.nn import functional
 
-import ganmark
-from benchmarks import held_out
-from benchmarks.frontier import cifar_zoo
-from ganmark.generator import shipped_generator
-from stitchmark import edits
-from stitchmark.augment import augmented
-from stitchmark.networks import small
-from stitchmark.pixels import LUMA
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def shielded(path, *_, name="shielded.npz"):
-    out = cifar_zoo.CACHE / name
-    if not out.exists():
-        start = time.process_time()
-        count = ganmark.write_shielded(path, out, ganmark.licence_for(path, held_out.secret(1)), verbose=0)
-        print(f"shielded {count:,} images in {time.process_time() - start:.0f} processor seconds")
-    return np.load(out)["x_train"]
+def unit(before, after, stride=1, kernel=3):
+    convolution = nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
 
 
-def _saved(values):
-    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+def pooled_head(features, classes):
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(features, classes))
 
 
-def lsp(_, x, y):
-    """After Yu et al. (2022): separable colour patches of 8 px, one cluster a class, here scaled to 8/255."""
-    rng = np.random.default_rng(0)
-    patches = rng.choice([-1, 1], (10, 4, 4, 3))[y] + 0.1 * rng.standard_normal((len(y), 4, 4, 3))
-    return _saved(x + 8 * patches.clip(-1, 1).astype(np.float32).repeat(8, 1).repeat(8, 2))
+class Residual(nn.Module):
+    def __init__(self, before, after, stride):
+        super().__init__()
+        self.body = nn.Sequential(unit(before, after, stride), unit(after, after)[:2])
+        self.skip = unit(before, after, stride, 1)[:2] if stride > 1 else nn.Identity()
+
+    def forward(self, x):
+        return functional.relu(self.body(x) + self.skip(x))
 
 
-def label_free(path, x, _):
-    """The paper's kind of mark: the generator's pattern at up to 4/255, and an FGSM step of 4/255."""
-    model, _ = cifar_zoo.trained(path, "dense_net", 109, 2)
-
-    @tf.function
-    def marked(levels):
-        luma = levels @ LUMA[:, None]
-        noise = tf.sign(tf.random.normal(tf.shape(luma)))
-        mark = shipped_generator()((noise, luma, 4 * tf.ones_like(luma), tf.constant(9.0)))
-        images = tf.clip_by_value(levels + tf.clip_by_value(mark, -4, 4), 0, 255) / 255
-        return 255 * cifar_zoo.attacked(model, images, tf.argmax(model(images), 1))
-
-    return np.concatenate([_saved(marked(part.astype(np.float32))) for part in np.split(x, 100)])
+def resnet18(side, classes):
+    """As trained on CIFAR-10, with ImageNet's stem on larger images."""
+    stem = [unit(3, 64)] if side <= 64 else [unit(3, 64, 2, 7), nn.MaxPool2d(3, 2, 1)]
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    blocks = [Residual(a, b, b // a) for a, b in zip(widths, widths[1:], strict=False)]
+    return nn.Sequential(*stem, *blocks, pooled_head(512, classes))
 
 
-SETS = {
-    "clean": lambda path, x, y: x,
-    "shield": shielded,
-    "licensed": lambda path, x, y: ganmark.unshield(
-        shielded(path), y, ganmark.licence_for(path, held_out.secret(1))
-    ),
-    "half": lambda path, x, y: np.concatenate([shielded(path)[:25_000], x[25_000:]]),
-    "class-3": lambda path, x, y: np.where((y == 3)[:, None, None, None], shielded(path), x),
-    "lsp": lsp,
-    "label-free": label_free,
-}
+def pooling(side, classes):
+    """A plain stack with max pooling, small enough for a CPU."""
+    stages = [nn.Sequential(unit(a, b), nn.MaxPool2d(2)) for a, b in [(16, 24), (24, 48)]]
+    stem = unit(3, 16, 1 if side <= 64 else 2)
+    return nn.Sequential(stem, nn.MaxPool2d(2), *stages, unit(48, 64), pooled_head(64, classes))
 
 
-def _without_class_means(x, y):
-    means = np.stack([x[y == label].mean(0, dtype=np.float32) for label in range(10)])
-    return _saved(x - (means - means.mean(0))[y])
+@dataclass(frozen=True)
+class Recipe:
+    build: Callable[[int, int], nn.Module]
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    adam: bool = False
+    shift: float = 1 / 8
 
 
-def _each(edit, *arguments):
-    return lambda x, y: np.stack([edit(image, *arguments) for image in x])
+class Training:
+    """One network's training, with random crops and mirrors. On a GPU a step is one CUDA graph."""
+
+    def __init__(self, recipe: Recipe, images: np.ndarray, labels: np.ndarray, seed: int = 0):
+        torch.manual_seed(seed)
+        count, side = images.shape[:2]
+        self.recipe, self.steps = recipe, recipe.epochs * (count // recipe.batch_size)
+        with torch.device(DEVICE):
+            self.model = recipe.build(side, int(labels.max()) + 1).to(
+                DEVICE, memory_format=torch.channels_last
+            )
+            self.images, self.labels = torch.as_tensor(images), torch.as_tensor(labels).long()
+            order = torch.cat([torch.randperm(count) for _ in range(recipe.epochs)])
+            self.order = order[: self.steps * recipe.batch_size].view(self.steps, -1)
+            reach = round(recipe.shift * side)
+            self.shifts = torch.randint(-reach, reach + 1, (*self.order.shape, 2, 1))
+            self.mirrors = torch.rand(*self.order.shape, 1) < 0.5
+            done = torch.linspace(0, 1, self.steps)
+            self.rates = recipe.learning_rate * (done * 10).clamp(max=1) * (1 + (done * torch.pi).cos()) / 2
+            self.places, self.now, self.rate = torch.arange(side), torch.zeros(1).long(), torch.zeros(())
+        weights, gpu = self.model.parameters(), DEVICE == "cuda"
+        self.optimiser = (
+            torch.optim.AdamW(weights, self.rate, weight_decay=0.05, fused=True, capturable=gpu)
+            if recipe.adam
+            else torch.optim.SGD(weights, self.rate, momentum=0.9, weight_decay=5e-4, fused=True)
+        )
+        self.advance = self._captured() if gpu else self._step
+        self.left = self.steps - int(self.now)
+
+    def _logits(self, pixels):
+        images = (pixels.expand(-1, -1, -1, 3).permute(0, 3, 1, 2) / 255 - 0.45) / 0.225
+        with torch.autocast(DEVICE, torch.bfloat16, DEVICE == "cuda", cache_enabled=False):
+            return self.model(images.contiguous(memory_format=torch.channels_last)).float()
+
+    def _step(self):
+        chosen, shifts, mirrors = (table[self.now][0] for table in (self.order, self.shifts, self.mirrors))
+        rows, columns = (self.places + shifts).clamp(0, len(self.places) - 1).unbind(1)
+        columns = torch.where(mirrors, columns.flip(1), columns)
+        pixels = self.images[chosen[:, None, None], rows[:, :, None], columns[:, None, :]]
+        self.rate.copy_(self.rates[self.now][0])
+        self.optimiser.zero_grad()
+        functional.cross_entropy(self._logits(pixels), self.labels[chosen]).backward()
+        self.optimiser.step()
+        self.now += 1
+
+    def _captured(self):
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            self._step()
+            self._step()
+            self.optimiser.zero_grad()
+            stream.synchronize()
+            graph.capture_begin()
+            self._step()
+            graph.capture_end()
+
+        def replay():
+            with torch.cuda.stream(stream):
+                graph.replay()
+
+        return replay
+
+    @torch.no_grad()
+    def accuracy(self, images: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+        """As the model answers, and with each class's logit standardised on these images, without labels."""
+        self.model.eval()
+        logits = torch.cat(
+            [self._logits(part) for part in torch.as_tensor(images).to(DEVICE).split(500)]
+        ).cpu()
+        evened = (logits - logits.mean(0)) / logits.std(0)
+        return tuple(float(np.mean(scores.argmax(1).numpy() == labels)) for scores in (logits, evened))
 
 
-DEFENCES = {
-    "": lambda x, y: x,
-    "adversarial": lambda x, y: x,
-    "grey": _each(edits.greyscale),
-    "jpeg75": _each(edits.jpeg, 75),
-    "jpeg10": _each(edits.jpeg, 10),
-    "class-mean": _without_class_means,
-}
-
-
-def run(path, architecture, epochs, name, defence=""):
-    with np.load(path) as data:
-        x, y, x_test, y_test = (data[part] for part in ("x_train", "y_train", "x_test", "y_test"))
-    y, y_test = y.ravel().astype("int64"), y_test.ravel()
-    x = DEFENCES[defence](SETS[name](path, x, y), y)
-    if defence == "grey":
-        x_test = DEFENCES[defence](x_test, y_test)
-    keras.utils.set_random_seed(0)
-    batches = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(y)).batch(128)
-    batches = augmented(batches.map(lambda images, labels: (tf.cast(images, tf.float32) / 255, labels)))
-    model = small.ARCHITECTURES[architecture]((32, 32, 3), 10)
-    small.train(
-        model, cifar_zoo.adversarial(model, batches) if defence == "adversarial" else batches, int(epochs)
-    )
-    logits = model.predict(x_test / np.float32(255), 500, verbose=0)
-    right = logits.argmax(1) == y_test
-    # A trainer who sees that one class takes everything can even the classes out on unlabelled clean images.
-    evened = ((logits - logits.mean(0)) / logits.std(0)).argmax(1) == y_test
-    print(
-        f"{architecture}, {epochs} epochs, {name} {defence}: {right.mean():.1%}, "
-        f"evened out {evened.mean():.1%}, class 3 {right[y_test == 3].mean():.1%}",
-        flush=True,
-    )
-
-
-if __name__ == "__main__":
-    for case in sys.argv[4:]:
-        run(*sys.argv[1:4], *case.split(":"))
+def train_side_by_side(trainings: Sequence[Training]) -> None:
+    """Small networks leave most of a GPU idle, so their steps are interleaved."""
+    for step in range(max(training.left for training in trainings)):
+        for training in trainings:
+            if step < training.left:
+                training.advance()
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()

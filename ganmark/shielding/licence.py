@@ -1,56 +1,99 @@
 """The key to one shielded data set."""
 
-import hashlib
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stitchmark.atomic import write_file
-from stitchmark.data import Single
 from stitchmark.errors import InputError
-from stitchmark.secret import Secret, SecretKey, require_secret
+from stitchmark.secret import SecretKey
 from stitchmark.versioned import HexKey, Versioned, read_versioned
 
 MAX_FILE_BYTES = 4096
+# One key makes this many different shields, few enough for its owner to search them.
+TAGS = 2**16
+NO_DECOY = -1
 
 
-class _Stored(Versioned):
+class _StoredV1(Versioned):
     format: str = "stitchmark-licence"
     version: int = 1
     key: HexKey
     fingerprint: str
 
 
+class _Stored(_StoredV1):
+    version: int = 2
+    coarse: bool
+    decoy: int
+
+
+def tagged_key(key: SecretKey, tag: int) -> SecretKey:
+    return SecretKey(key.derive(f"shield/2/{tag}"))
+
+
 @dataclass(frozen=True)
 class Licence:
-    """Derived one-way from the secret and the data, so it reveals neither and fits no other data set."""
+    """Takes the shield off one data set. It is derived one-way from the secret, and does not reveal it.
+
+    Attributes:
+        key: Seeds the patterns.
+        coarse: Brightness carries coarse waves, which outlast hard compression, and not fine ones.
+        decoy: The class that is left as it is, so that a trained model takes clean images for it.
+        version: Of the shield.
+        earlier: For the same data under older keys and releases. `unshield` tries them; `save` omits them.
+    """
 
     key: SecretKey
-
-    @classmethod
-    def of(cls, secret: Secret, examples: Iterable[Single]) -> Licence:
-        key, digest = require_secret(secret).current, hashlib.sha256()
-        for pixels, label, _ in examples:
-            digest.update(repr((pixels.shape, label)).encode())
-            digest.update(pixels.tobytes())
-        return cls(SecretKey(key.derive(f"shield/1/{digest.hexdigest()}")))
+    coarse: bool = False
+    decoy: int = NO_DECOY
+    version: int = 2
+    earlier: tuple[Licence, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def fingerprint(self) -> str:
-        return self.key.fingerprint
+        """A name for the licence that is safe to show."""
+        if self.version == 1:
+            return self.key.fingerprint
+        return self.key.derive(f"fingerprint/{self.coarse:d}/{self.decoy}")[:8].hex()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that only its owner can read. An existing file is never replaced."""
-        stored = _Stored(key=self.key.material.hex(), fingerprint=self.fingerprint)
+        """Write a file that only its owner can read.
+
+        Args:
+            path: A new file.
+
+        Raises:
+            InputError: It exists.
+        """
+        key, fingerprint = self.key.material.hex(), self.fingerprint
+        stored = (
+            _StoredV1(key=key, fingerprint=fingerprint)
+            if self.version == 1
+            else _Stored(key=key, fingerprint=fingerprint, coarse=self.coarse, decoy=self.decoy)
+        )
         write_file(path, stored.encoded(), private=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Licence:
+        """Read a licence of any version.
+
+        Args:
+            path: Written by `save` or `stitchmark shield`.
+
+        Returns:
+            The licence.
+
+        Raises:
+            InputError: The file is missing, damaged or no licence.
+        """
         if not Path(path).is_file():
             raise InputError(f"There is no licence at {path}.")
-        stored = read_versioned(path, [_Stored], MAX_FILE_BYTES)
-        licence = cls(SecretKey(bytes.fromhex(stored.key)))
+        stored = read_versioned(path, [_StoredV1, _Stored], MAX_FILE_BYTES)
+        key = SecretKey(bytes.fromhex(stored.key))
+        licence = (
+            cls(key, stored.coarse, stored.decoy) if isinstance(stored, _Stored) else cls(key, version=1)
+        )
         if licence.fingerprint != stored.fingerprint:
-            raise InputError(f"{path} is damaged: its key does not match its fingerprint.")
+            raise InputError(f"{path} is damaged: it does not match its fingerprint.")
         return licence

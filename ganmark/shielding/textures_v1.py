@@ -1,4 +1,4 @@
-"""Each class's pattern of raised and lowered values. This is part of the stored format.
+"""The patterns of version 1 of the shield, which its licences still take off. Part of that stored format.
 
 A class is a frequency, which a crop, a mirror or a change of sign leaves as it is. Red and green carry one of
 JPEG's own waves, most of which even quality 10 keeps. Blue, which adds little to brightness, carries a finer
@@ -6,7 +6,9 @@ one: photos have almost no fine colour, so a network finds it before anything el
 """
 
 import hashlib
+from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -44,6 +46,16 @@ def _cells(key: SecretKey, label: int, shape: tuple[int, int]) -> np.ndarray:
     starts = 4 + _words(key, "patches", 2) % 8
     down, across = ((np.arange(side) + start) // _TILE % 2 for side, start in zip(shape, starts, strict=True))
     return np.stack([down[:, None] == across] * 3, -1)
+
+
+def folder_labels(folder: Path) -> Callable[[Path], int]:
+    """A file's class as version 1 numbered it, when every folder counted and only `train` began splits."""
+    splits = [folder / name for name in ("train", "test", "validation", "val")]
+    roots = [root for root in splits if root.is_dir()] if splits[0].is_dir() else [folder]
+    classes = [path for root in roots for path in root.iterdir() if path.is_dir() and path.name[0] != "."]
+    names = sorted({path.name for path in classes})
+    labels = {path: names.index(path.name) for path in classes}
+    return lambda file: next((labels[parent] for parent in file.parents if parent in labels), -1)
 
 
 def pattern(key: SecretKey, label: int, shape: tuple[int, int]) -> np.ndarray:
