@@ -3,7 +3,7 @@ from .finding import Finding as Finding
 from .finding import Mark as Mark
 from .public.detector import PublicDetector as PublicDetector
 from .public.detector import PublicFinding as PublicFinding
-from .public.distilling import distil as distil
-from .public.distilling import recalibrate as recalibrate
-from .public.student import Schooling as Schooling
+from .public.distil import distil as distil
+from .public.distil import recalibrate as recalibrate
+from .public.train import Schooling as Schooling
 from .report import Report as Report

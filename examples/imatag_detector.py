@@ -1,6 +1,6 @@
 """Distil a public detector as in IMATAG's "Release the Detector!", and use it as a stranger would.
 
-python examples/imatag_detector.py --data photos/     # at least 35 unmarked photos; hundreds are better
+python examples/imatag_detector.py --data photos/     # at least 353 unmarked photos
 """
 
 from pathlib import Path
@@ -14,7 +14,7 @@ from stitchmark.secret import SecretKey
 
 DATA = flags.DEFINE_string("data", None, "A folder of unmarked photos.", required=True)
 OUT = flags.DEFINE_string("out", "stitchmark-example/detector", "A new folder for the detector.")
-EPOCHS = flags.DEFINE_integer("epochs", 10, "Of 100 steps each.", lower_bound=1)
+EPOCHS = flags.DEFINE_integer("epochs", 10, "Of 25 steps each.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Of the network's head and of its examples.")
 # Anyone can work this secret out. It only makes the example repeatable.
 SECRET = stitchmark.Secret((SecretKey(bytes(32)),))
@@ -31,13 +31,13 @@ def main(_):
     detect.distil(SECRET, DATA.value, schooling, seed=SEED.value, verbose=2).save(OUT.value)
 
     published = detect.PublicDetector.load(OUT.value)
-    facts = published.facts
-    print(f"Found at p < {facts.measured_at:.2g}, of {facts.measured_on} held-out photos:")
+    card = published.card
+    print(f"Found at p < {card.measured_at:.2g}, of {card.measured_on} held-out photos:")
     print(f"{'':24}{'ours':>6}{'IMATAG':>8}")
-    for case, share in facts.found.items():
+    for case, share in card.found.items():
         print(f"{case:24}{share:6.0%}{REPORTED.get(case, ''):>8}")
     print(
-        f"What differs: ours sees a folded power spectrum, not pixels; it learns only a public layer of "
+        f"What differs: ours sees the power at the public layer's waves, not pixels; it learns only a public layer of "
         f"the mark; and it is calibrated on {len(published.calibration):,} images, not a million."
     )
 

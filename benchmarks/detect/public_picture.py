@@ -1,6 +1,6 @@
 """What a public detector sees of one photo, and says: docs/images/detector.jpg.
 
-python -m benchmarks.detect.public_picture DETECTOR      # from detector_rates.py
+python -m benchmarks.detect.public_picture DETECTOR      # from public_rates.py
 """
 
 import sys
@@ -12,7 +12,7 @@ import detect
 import ganmark
 import stitchmark
 from benchmarks import held_out
-from detect.public.view import view_of_pixels
+from detect.public.features import brightness
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 
@@ -29,7 +29,7 @@ for (above, below), (name, copy) in zip(figure.subplots(2, 4).T, copies.items(),
     secret, public = detect.find_mark(copy, held_out.secret(1)), detector.find(copy)
     above.imshow(copy)
     above.set_title(f"{name}\nwith the secret: p = {secret.p_value:.1g}", fontsize=10)
-    below.imshow(view_of_pixels(copy)[..., 0], cmap="magma", vmin=0, vmax=2)
+    below.imshow(detector.scorer.features(brightness(copy))[..., 1], cmap="magma", vmin=0, vmax=1.6)
     below.set_title(f"public detector: {'found' if public.found else 'not found'}", fontsize=10)
 for axes in figure.axes:
     axes.axis("off")

@@ -1,6 +1,6 @@
-"""Distil a public detector on ImageNet photos, and measure it on other images at a 1% false-positive rate.
+"""Distil a public detector on ImageNet photos, and measure it on other images at 1% false hits.
 
-python -m benchmarks.detect.public_rates DATA WALLPAPERS [plain]   # `plain` trains without the teacher
+python -m benchmarks.detect.public_rates DATA WALLPAPERS
 """
 
 import sys
@@ -12,48 +12,42 @@ import numpy as np
 import detect
 import ganmark
 from benchmarks import held_out
-from detect.public.distilling import CARD_EDITS
+from detect.public.distil import CARD_EDITS
 from stitchmark import edits
 
 RATE = 0.01
+EDITS = {name: edit for name, edit in CARD_EDITS.items() if name not in ("mirror", "greyscale")}
 
 
-def distilled(data, loss="mixed"):
-    folder = held_out.CACHE / f"detector-{loss}"
+def distilled(data):
+    folder = held_out.CACHE / "detector"
     if not folder.exists():
-        start = time.process_time()
-        schooling = detect.Schooling(distil=loss == "mixed")
-        source, checkpoints = Path(data, "imagenet"), held_out.CACHE / "checkpoints"
-        detect.distil(held_out.secret(1), source, schooling, checkpoint_dir=checkpoints, verbose=2).save(
-            folder
-        )
-        print(f"distilled in {(time.process_time() - start) / 60:.1f} processor minutes")
+        start, checkpoints = time.process_time(), held_out.CACHE / "checkpoints"
+        source = Path(data, "imagenet")
+        detect.distil(held_out.secret(1), source, checkpoint_dir=checkpoints, seed=0, verbose=2).save(folder)
+        print(f"distilled in {(time.process_time() - start) / 60:.1f} processor minutes", flush=True)
     return detect.PublicDetector.load(folder)
 
 
-def main(data, wallpapers, loss="mixed"):
-    detector = distilled(data, loss)
+def main(data, wallpapers):
+    detector = distilled(data)
 
     def found(images):
         hits = [detector.find(image, RATE).found for image in images]
         return f"{sum(hits)}/{len(hits)}"
 
-    bsds = sorted(Path(data, "photos").iterdir())[16:]
-    kinds = held_out.by_kind(data, wallpapers) | {"small photos": bsds[:60]}
-    for kind, paths in kinds.items():
-        marked = [held_out.marked(path) for path in paths]
-        print(kind, {name: found(map(edits.COMMON[name], marked)) for name in CARD_EDITS}, flush=True)
-    kinds |= {"small photos": bsds, "paintings": sorted(Path(data).glob("art/*/*.jpg"))}
-    for kind, paths in kinds.items():
-        plain = [held_out.web_sized(path) for path in paths]
-        others = (
-            ganmark.mark(image, held_out.secret(n), n, refine=False) for n, image in enumerate(plain, 2)
-        )
-        print(kind, "unmarked", found(plain), "other secrets", found(others), flush=True)
-    large = [held_out.web_sized(path, 2560) for path in held_out.photos(wallpapers)]
-    for side in (320, 640, 1280, 2560):
-        logits = [detector.find(edits.fit(image, side)).logit for image in large]
-        print(f"unmarked photos at {side} px: logit {np.mean(logits):.1f} ± {np.std(logits):.1f}")
+    bsds = [held_out.web_sized(path) for path in sorted(Path(data, "photos").iterdir())[:200]]
+    larger = [
+        held_out.web_sized(path) for paths in held_out.by_kind(data, wallpapers).values() for path in paths
+    ]
+    kinds = {"481×321": bsds[:50], "360×240": [edits.fit(x, 360) for x in bsds[50:80]], "larger": larger}
+    for kind, images in kinds.items():
+        marked = [ganmark.mark(image, held_out.secret(1), held_out.MESSAGE) for image in images]
+        print(kind, {name: found(map(edit, marked)) for name, edit in EDITS.items()}, flush=True)
+    plain = bsds + larger
+    others = (ganmark.mark(x, held_out.secret(n), n, refine=False) for n, x in enumerate(bsds[100:], 2))
+    edited = (edit(x) for x, edit in zip(plain, np.resize(list(EDITS.values())[1:], len(plain)), strict=True))
+    print("unmarked", found(plain), "unmarked and edited", found(edited), "other secrets", found(others))
 
 
 if __name__ == "__main__":

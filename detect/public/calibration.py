@@ -1,4 +1,4 @@
-"""From a logit to a p-value, by its rank among the logits of images without the mark."""
+"""From a logit to a p-value and a verdict, by its rank among the logits of images without the mark."""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +6,27 @@ from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
+from scipy import special
 
 from stitchmark.errors import InputError
 
-WANTED_THRESHOLD = 1e-3
+WANTED_THRESHOLD, HIGHEST_DEFAULT = 1e-3, 1e-2
 CONFIDENCE = 0.95
 MIN_IMAGES, MAX_IMAGES = 20, 10_000_000
-IMAGES_FOR_WANTED = math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - WANTED_THRESHOLD))
+
+
+def images_needed(threshold: float) -> int:
+    """The smallest calibration that supports `threshold`: about 3 / threshold."""
+    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-threshold))
+
+
+def cutoff_rank(images: int, threshold: float) -> int:
+    """The largest k for which the k-th highest of so many logits is a safe cutoff. 0 if none is.
+
+    The share of all images that score above it is Beta(k, images + 1 - k), whatever their distribution.
+    """
+    ranks = np.arange(1, math.ceil(images * threshold) + 1)
+    return int(np.sum(special.betainc(ranks, images + 1 - ranks, threshold) >= CONFIDENCE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,32 +51,48 @@ class Calibration:
 
     @property
     def lowest_threshold(self) -> float:
-        """The rate that no hit among this many images rules out, with 95% confidence."""
-        return 1 - (1 - CONFIDENCE) ** (1 / len(self))
+        """The rate that no hit among this many images rules out, rounded up to two digits."""
+        exact = 1 - (1 - CONFIDENCE) ** (1 / len(self))
+        decimals = 1 - math.floor(math.log10(exact))
+        return math.ceil(exact * 10**decimals) / 10**decimals
 
     @property
-    def default_threshold(self) -> float:
-        return max(WANTED_THRESHOLD, self.lowest_threshold)
+    def has_default(self) -> bool:
+        return self.lowest_threshold <= HIGHEST_DEFAULT
 
     @property
     def explanation(self) -> str:
-        said = f"Threshold {self.default_threshold:.2g}"
-        if self.default_threshold == WANTED_THRESHOLD:
-            return f"{said}, which {len(self):,} calibration images support."
+        if not self.has_default:
+            return (
+                f"{len(self):,} calibration images are too few: they allow {self.lowest_threshold:.1%} false "
+                f"hits. Run `stitchmark recalibrate` on at least {images_needed(HIGHEST_DEFAULT)} unmarked "
+                f"images, for a threshold of {HIGHEST_DEFAULT}."
+            )
+        if self.lowest_threshold <= WANTED_THRESHOLD:
+            return f"Threshold {WANTED_THRESHOLD}, which {len(self):,} calibration images support."
         return (
-            f"{said}, the lowest that {len(self):,} calibration images support. "
-            f"{WANTED_THRESHOLD} needs {IMAGES_FOR_WANTED:,}."
+            f"Threshold {self.lowest_threshold}, the lowest that {len(self):,} calibration images support. "
+            f"{WANTED_THRESHOLD} needs {images_needed(WANTED_THRESHOLD):,}."
         )
 
-    def checked(self, threshold: float | None) -> float:
+    def checked(self, threshold: float | None = None) -> float:
+        """`threshold` if the calibration supports it, or the default for None."""
         if threshold is None:
-            return self.default_threshold
-        if not self.lowest_threshold <= threshold < 1:
+            if not self.has_default:
+                raise InputError(self.explanation)
+            return max(WANTED_THRESHOLD, self.lowest_threshold)
+        if not 0 < threshold < 1:
+            raise InputError(f"A threshold lies between 0 and 1. Received: {threshold}.")
+        if not cutoff_rank(len(self), threshold):
             raise InputError(
-                f"With {len(self):,} calibration images, a threshold lies between "
-                f"{self.lowest_threshold:.2g} and 1. Received: {threshold}. Recalibrate on more to go lower."
+                f"With {len(self):,} calibration images, the lowest threshold is {self.lowest_threshold}. "
+                f"Received: {threshold}. Recalibrate on {images_needed(threshold):,} images for that."
             )
         return threshold
+
+    def cutoff(self, threshold: float | None = None) -> float:
+        """The logit that, with 95% confidence, at most `threshold` of images without the mark exceed."""
+        return float(self.logits[-cutoff_rank(len(self), self.checked(threshold))])
 
     @cached_property
     def _tensor(self) -> tf.Tensor:

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
 
 
 def register(commands: options.Commands) -> None:
-    new = commands.add_parser("distil", help="train a detector that you can publish")
+    new = commands.add_parser("distil", description="Train a detector that you can publish.")
     new.add_argument("--secret", required=True, type=Path)
     new.add_argument("--epochs", type=int, choices=range(1, 101), default=10, metavar="N", help="default: 10")
     new.set_defaults(run=distil)
-    again = commands.add_parser("recalibrate", help="give a public detector p-values from your own images")
+    again = commands.add_parser(
+        "recalibrate", description="Give a public detector p-values from your own images."
+    )
     again.add_argument("--detector", required=True, type=Path, metavar="DIR")
     again.set_defaults(run=recalibrate)
     for parser in (new, again):
@@ -36,7 +38,9 @@ def distil(args: argparse.Namespace) -> int:
     checkpoints = args.out.with_name(f".{args.out.name}.stitchmark-checkpoint")
     with output.printing_to_stderr():
         schooling = detect.Schooling(epochs=args.epochs)
-        detector = detect.distil(Secret.load(args.secret), args.data, schooling, checkpoint_dir=checkpoints)
+        detector = detect.distil(
+            Secret.load(args.secret), args.data, schooling, checkpoint_dir=checkpoints, verbose=2
+        )
     code = _publish(detector, args)
     shutil.rmtree(checkpoints, ignore_errors=True)
     return code
@@ -51,17 +55,17 @@ def recalibrate(args: argparse.Namespace) -> int:
 
 def _publish(detector: PublicDetector, args: argparse.Namespace) -> int:
     detector.save(args.out)
-    facts, calibration = detector.facts, detector.calibration
-    rates = "".join(f"\n  {name:24}{share:5.0%}" for name, share in facts.found.items())
+    card, calibration = detector.card, detector.calibration
+    rates = "".join(f"\n  {name:24}{share:5.0%}" for name, share in card.found.items())
     text = (
-        f"Wrote {args.out}, a detector for key {facts.key}. {calibration.explanation}\n"
-        f"Found, of {facts.measured_on} held-out images:{rates}"
+        f"Wrote {args.out}, a detector for key {card.key}. {calibration.explanation}\n"
+        f"Found, of {card.measured_on} held-out images:{rates}"
     )
     fields = {
         "path": str(args.out),
-        "threshold": calibration.default_threshold,
+        "threshold": calibration.checked() if calibration.has_default else None,
         "calibration_images": len(calibration),
-        **facts.model_dump(include={"key", "measured_on", "found"}),
+        **card.model_dump(include={"key", "measured_on", "found"}),
     }
     output.result(text, fields, as_json=args.json)
     return output.DONE

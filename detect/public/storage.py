@@ -13,12 +13,13 @@ from stitchmark.atomic import write_file
 from stitchmark.errors import InputError
 from stitchmark.versioned import Versioned, read_versioned
 
-MAX_FACTS_BYTES, MAX_ARRAY_BYTES = 2**20, 2**27
+MAX_CARD_BYTES, MAX_ARRAY_BYTES = 2**20, 2**27
+CALIBRATION, CYCLES = "calibration", "cycles"
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
-class Facts(Versioned):
-    """What the card says.
+class Card(Versioned):
+    """What a detector says of itself.
 
     Attributes:
         key: The fingerprint of the one key whose mark it finds.
@@ -27,12 +28,16 @@ class Facts(Versioned):
     """
 
     format: str = "stitchmark-detector"
-    version: int = 1
+    version: int = 2
     key: Annotated[str, pydantic.StringConstraints(pattern="^[0-9a-f]{16}$")]
     trained_on: tuple[str, ...] = ()
     measured_on: int = 0
     measured_at: Share = 0
     found: dict[str, Share] = pydantic.Field(default_factory=dict)
+
+
+class _CardV1(Card):
+    version: int = 1
 
 
 def weight_arrays(student: keras.Model) -> dict[str, np.ndarray]:
@@ -42,29 +47,33 @@ def weight_arrays(student: keras.Model) -> dict[str, np.ndarray]:
 
 def set_weights(student: keras.Model, arrays: dict[str, np.ndarray]) -> None:
     for name, weight in _named(student).items():
-        array = arrays.get(name)
-        if array is None or array.shape != weight.shape or not np.isfinite(array).all():
-            raise InputError(f"The detector's weight {name} is missing or damaged.")
-        weight.assign(array.astype(np.float32))
+        weight.assign(checked_array(arrays, name, tuple(weight.shape)))
+
+
+def checked_array(arrays: dict[str, np.ndarray], name: str, shape: tuple[int, ...]) -> np.ndarray:
+    array = arrays.get(name)
+    if array is None or array.shape != shape or not np.isfinite(array).all():
+        raise InputError(f"The detector's array {name} is missing or damaged.")
+    return array.astype(np.float32)
 
 
 def _named(student: keras.Model) -> dict[str, keras.Variable]:
     return {f"{layer.name}.{weight.name}": weight for layer in student.layers for weight in layer.weights}
 
 
-def write(folder: Path, facts: Facts, arrays: dict[str, np.ndarray]) -> None:
+def write(folder: Path, card: Card, arrays: dict[str, np.ndarray], calibration: np.ndarray) -> None:
     packed = io.BytesIO()
-    np.savez(packed, allow_pickle=False, **arrays)
+    np.savez(packed, allow_pickle=False, **arrays, **{CALIBRATION: calibration})
     write_file(folder / "detector.npz", packed.getvalue())
-    write_file(folder / "detector.json", facts.encoded())
+    write_file(folder / "detector.json", card.encoded())
 
 
-def read(folder: Path) -> tuple[Facts, dict[str, np.ndarray]]:
+def read(folder: Path) -> tuple[Card, dict[str, np.ndarray]]:
     if not all((folder / name).is_file() for name in ("detector.json", "detector.npz")):
         raise InputError(f"{folder} is not a detector: it needs detector.json and detector.npz.")
-    facts = read_versioned(folder / "detector.json", [Facts], MAX_FACTS_BYTES)
+    card = read_versioned(folder / "detector.json", [_CardV1, Card], MAX_CARD_BYTES)
     try:
-        return facts, _arrays(folder / "detector.npz")
+        return card, _arrays(folder / "detector.npz")
     # NumPy and zipfile raise a dozen unrelated types on damaged input.
     except Exception as error:
         raise InputError(f"The detector in {folder} is damaged. Download it again.") from error
@@ -75,4 +84,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_ARRAY_BYTES:
             raise ValueError("too large")
     with np.load(path) as arrays:
-        return {name: array.astype(np.float32, casting="same_kind") for name, array in arrays.items()}
+        found = dict(arrays)
+    if any(array.dtype.kind not in "if" for array in found.values()):
+        raise ValueError("not numbers")
+    return found

@@ -1,0 +1,63 @@
+"""Train the student, a ResNet-18, on a stream of examples."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+from detect.public.examples import TrainingExample
+from detect.public.features import SHAPE
+
+_SHUFFLED = 512
+
+
+@dataclass(frozen=True)
+class Schooling:
+    """How `distil` trains a public detector.
+
+    Args:
+        epochs: A run can resume after each.
+        steps_per_epoch: Batches in an epoch.
+        batch_size: Examples in a batch.
+        learning_rate: Adam's highest rate, between a warm-up and a cosine decay.
+        distil: Learn the secret reader's confidence on marked examples. Otherwise each counts as found.
+        pretrained: Start from ImageNet's weights, which are downloaded once.
+    """
+
+    epochs: int = 10
+    steps_per_epoch: int = 25
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    distil: bool = True
+    pretrained: bool = True
+
+
+def train_student(
+    student: keras.Model,
+    examples: Iterable[TrainingExample],
+    schooling: Schooling,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    verbose: int | str = 0,
+) -> keras.Model:
+    """Under a `tf.distribute` strategy's scope, its replicas share each batch."""
+    steps = schooling.epochs * schooling.steps_per_epoch
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - steps // 20, warmup_target=schooling.learning_rate, warmup_steps=steps // 20
+    )
+    # One cross-entropy is both losses: the target is the teacher's on marked examples, and 0 on the rest.
+    student.compile(keras.optimizers.Adam(rate), keras.losses.BinaryCrossentropy(from_logits=True))
+    pairs = tf.data.Dataset.from_generator(
+        lambda: ((x, teacher if schooling.distil else float(marked)) for x, marked, teacher in examples),
+        output_signature=(tf.TensorSpec(SHAPE), tf.TensorSpec(())),
+    ).shuffle(min(_SHUFFLED, steps * schooling.batch_size))
+    student.fit(
+        pairs.batch(schooling.batch_size, drop_remainder=True).prefetch(4),
+        epochs=schooling.epochs,
+        steps_per_epoch=schooling.steps_per_epoch,
+        callbacks=[keras.callbacks.BackupAndRestore(os.fspath(checkpoint_dir))] if checkpoint_dir else [],
+        shuffle=False,
+        verbose=verbose,
+    )
+    return student
