@@ -37,8 +37,8 @@ def main(_):
     for case, share in card.found.items():
         print(f"{case:24}{share:6.0%}{REPORTED.get(case, ''):>8}")
     print(
-        f"What differs: ours sees the power at the public layer's waves, not pixels; it learns only a public layer of "
-        f"the mark; and it is calibrated on {len(published.calibration):,} images, not a million."
+        "What differs: ours sees the power at the public layer's waves, not pixels; it learns only that "
+        f"layer of the mark; and it is calibrated on {len(published.calibration):,} images, not a million."
     )
 
 

@@ -1,48 +1,44 @@
-"""Train on each data set, clean and shielded, and test on clean images. Needs PyTorch, timm and OpenCV.
+"""Train on each data set, clean and shielded, and test on clean images. Needs PyTorch and torchvision.
 
-PEERS_PYTHON -m benchmarks.shield.accuracy NETWORK:SET[:DEFENCE]...     # after `data_sets`
+PEERS_PYTHON -m benchmarks.shield.accuracy NETWORK:SET[:DEFENCE[:VARIANT]]...     # after `data_sets`
 
 It prints the share of what clean data gives above guessing that shielded data leaves. The clean data goes
 through the same defence.
 """
 
+import io
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
-import timm
+from PIL import Image
 from scipy import fft
-from torch import nn
 
 from benchmarks.shield import victims
 from benchmarks.shield.victims import Recipe, Training
 
 CACHE = Path(__file__).parents[1] / "cache" / "shield"
-
-
-def pretrained(side, classes):
-    network = timm.create_model("resnet18.tv_in1k", pretrained=True, num_classes=classes)
-    return nn.Sequential(nn.Upsample(max(side, 64), mode="bilinear"), network)
-
-
 NETWORKS = {
     "pooling": Recipe(victims.pooling, 8, 64, 0.1),
     "resnet18": Recipe(victims.resnet18, 15, 128, 0.1),
-    "pretrained": Recipe(pretrained, 2, 64, 3e-4, adam=True),
+    "pretrained": Recipe(victims.pretrained, 3, 64, 5e-4, adam=True),
 }
+# The epochs of a large set are cut to show no more images than this.
+MOST_SHOWN = 300_000
 
 
 def grey(images, _=None):
-    return np.stack([cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None] for image in images])
+    return np.stack([Image.fromarray(image).convert("L") for image in images])[..., None]
 
 
 def jpeg(images, _, quality):
-    files = (
-        cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for image in images
-    )
-    return np.stack([cv2.imdecode(file, cv2.IMREAD_COLOR_RGB) for file in files])
+    def saved(image):
+        Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=quality)
+        return np.asarray(Image.open(file))
+
+    return np.stack([saved(image) for image in images])
 
 
 def _filtered(images, gains):
@@ -78,24 +74,30 @@ DEFENCES = {
 }
 
 
-def run(network, name, defence=""):
-    data = dict(np.load(CACHE / f"{name}.npz"))
+def run(controls, network, name, defence="", variant="shielded"):
+    data = np.load(CACHE / f"{name}.npz")
     labels, y_test = data["labels"], data["y_test"]
     x_test = grey(data["x_test"]) if defence == "grey" else data["x_test"]
+    recipe = NETWORKS[network]
+    recipe = replace(recipe, epochs=min(recipe.epochs, MOST_SHOWN // len(labels)))
+    trainings = [Training(recipe, DEFENCES[defence](data[variant], labels), labels)]
     # What a reader finds to remove depends on the shield, so the clean data is left whole for it.
-    clean = data["clean"] if defence.endswith("waves") else DEFENCES[defence](data["clean"], labels)
-    shielded = DEFENCES[defence](data["shielded"], labels)
-    trainings = [Training(NETWORKS[network], images, labels) for images in (clean, shielded)]
+    control = network, name, "" if defence.endswith("waves") else defence
+    if control not in controls:
+        trainings.append(Training(recipe, DEFENCES[control[2]](data["clean"], labels), labels))
     victims.train_side_by_side(trainings)
-    (best, _), (left, evened) = (training.accuracy(x_test, y_test) for training in trainings)
-    guess = np.bincount(y_test).max() / len(y_test)
+    left, evened = trainings[0].accuracy(x_test, y_test)
+    if control not in controls:
+        controls[control] = trainings[1].accuracy(x_test, y_test)[0]
+    best, guess = controls[control], np.bincount(y_test).max() / len(y_test)
     print(
-        f"{network} {name} {defence}: clean {best:.1%}, shielded {left:.1%}, evened out {evened:.1%}, "
-        f"guess {guess:.1%}, share left {(left - guess) / (best - guess):.2f}",
+        f"{network}:{name}:{defence}:{variant} clean {best:.1%}, shielded {left:.1%}, evened out "
+        f"{evened:.1%}, guess {guess:.1%}, share left {(left - guess) / (best - guess):.2f}",
         flush=True,
     )
 
 
 if __name__ == "__main__":
+    clean_accuracies = {}
     for case in sys.argv[1:]:
-        run(*case.split(":"))
+        run(clean_accuracies, *case.split(":"))

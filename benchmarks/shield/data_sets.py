@@ -6,12 +6,14 @@ python -m benchmarks.shield.data_sets CIFAR10.npz FASHION_MNIST_FOLDER DATA [NAM
 import gzip
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import ganmark
 from benchmarks import held_out
+from ganmark.shielding.licence import NO_DECOY
 
 CACHE = held_out.CACHE / "shield"
 
@@ -73,7 +75,14 @@ def main(cifar_path, fashion_folder, data, *names):
         licence = ganmark.licence_for((clean, labels), held_out.secret(1))
         shielded = ganmark.shield(clean, labels, licence)
         print(f"{name}: {len(clean):,} images in {time.process_time() - start:.1f} s, {licence}", flush=True)
-        np.savez(CACHE / name, clean=clean, shielded=shielded, labels=labels, x_test=x_test, y_test=y_test)
+        arrays = {"clean": clean, "shielded": shielded, "labels": labels, "x_test": x_test, "y_test": y_test}
+        if len(clean) <= 10_000:
+            arrays |= {
+                "other-band": ganmark.shield(clean, labels, replace(licence, coarse=not licence.coarse)),
+                "no-decoy": ganmark.shield(clean, labels, replace(licence, decoy=NO_DECOY)),
+                "half": np.concatenate([shielded[: len(clean) // 2], clean[len(clean) // 2 :]]),
+            }
+        np.savez(CACHE / name, **arrays)
 
 
 if __name__ == "__main__":

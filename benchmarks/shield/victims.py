@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
+import torchvision
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
 
@@ -34,8 +38,16 @@ def resnet18(side, classes):
     """As trained on CIFAR-10, with ImageNet's stem on larger images."""
     stem = [unit(3, 64)] if side <= 64 else [unit(3, 64, 2, 7), nn.MaxPool2d(3, 2, 1)]
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    blocks = [Residual(a, b, b // a) for a, b in zip(widths, widths[1:], strict=False)]
+    blocks = [Residual(a, b, b // a) for a, b in pairwise(widths)]
     return nn.Sequential(*stem, *blocks, pooled_head(512, classes))
+
+
+def pretrained(side, classes):
+    """ImageNet's ResNet-18 with a new head, on images enlarged to 128 px."""
+    network = torchvision.models.resnet18()
+    network.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    network.fc = nn.Linear(512, classes)
+    return nn.Sequential(nn.Upsample(128, mode="bilinear"), network)
 
 
 def pooling(side, classes):
