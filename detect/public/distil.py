@@ -12,18 +12,17 @@ from tqdm import tqdm
 
 import ganmark
 from detect.finding import is_too_small
-from detect.public import features, storage
+from detect.public import storage
 from detect.public.calibration import HIGHEST_DEFAULT, WANTED_THRESHOLD, Calibration, images_needed
 from detect.public.detector import PublicDetector, Scorer
 from detect.public.examples import Examples, throwaway_mark
-from detect.public.train import Schooling, train_student
+from detect.public.train import Schooling, new_student, train_student
 from ganmark.bands import Patch
 from ganmark.keyed import mark_key
 from ganmark.reading import Reading
 from stitchmark import edits
 from stitchmark.data import Source, singles
 from stitchmark.errors import InputError
-from stitchmark.networks.resnet import resnet18
 from stitchmark.pixels import flatten
 from stitchmark.secret import Secret, require_secret
 
@@ -148,7 +147,7 @@ def distil(
         run = hashlib.sha256(repr((card, schooling)).encode()).hexdigest()[:16]
         checkpoint_dir = Path(checkpoint_dir, run)
     teaching, calibrating = np.random.default_rng(seed).spawn(2)
-    student = resnet18(1, pretrained=schooling.pretrained, input_shape=features.SHAPE)
+    student = new_student(schooling.pretrained)
     train_student(student, Examples(list(hosts.values()), key, teaching), schooling, checkpoint_dir, verbose)
     scorer = Scorer({storage.CYCLES: key.public.cycles, **storage.weight_arrays(student)}, card.version)
     calibration = _calibrate(scorer, source, [*hosts, *measured], calibrating, verbose)

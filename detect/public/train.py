@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from detect.public.examples import TrainingExample
 from detect.public.features import SHAPE
+from stitchmark.networks.resnet import resnet18
 
 _SHUFFLED = 512
 
@@ -32,6 +33,15 @@ class Schooling:
     learning_rate: float = 1e-3
     distil: bool = True
     pretrained: bool = True
+
+
+def new_student(pretrained: bool) -> keras.Model:
+    """The last two stages see four cells at most, yet hold 94% of the weights. Their kernels stay fixed."""
+    student = resnet18(1, pretrained=pretrained, input_shape=SHAPE)
+    for layer in student.layers:
+        if isinstance(layer, keras.layers.Conv2D) and layer.name.startswith(("layer3", "layer4")):
+            layer.trainable = False
+    return student
 
 
 def train_student(
