@@ -8,7 +8,6 @@ through the same defence.
 
 import io
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,12 +20,11 @@ from benchmarks.shield.victims import Recipe, Training
 
 CACHE = Path(__file__).parents[1] / "cache" / "shield"
 NETWORKS = {
-    "pooling": Recipe(victims.pooling, 8, 64, 0.1),
+    "pooling": Recipe(victims.pooling, 8, 64, 0.1, most_shown=100_000),
     "resnet18": Recipe(victims.resnet18, 15, 128, 0.1),
     "pretrained": Recipe(victims.pretrained, 3, 64, 5e-4, adam=True),
+    "pretrained-64": Recipe(partial(victims.pretrained, enlarged=64), 2, 32, 5e-4, adam=True),
 }
-# The epochs of a large set are cut to show no more images than this.
-MOST_SHOWN = 300_000
 
 
 def grey(images, _=None):
@@ -79,7 +77,6 @@ def run(controls, network, name, defence="", variant="shielded"):
     labels, y_test = data["labels"], data["y_test"]
     x_test = grey(data["x_test"]) if defence == "grey" else data["x_test"]
     recipe = NETWORKS[network]
-    recipe = replace(recipe, epochs=min(recipe.epochs, MOST_SHOWN // len(labels)))
     trainings = [Training(recipe, DEFENCES[defence](data[variant], labels), labels)]
     # What a reader finds to remove depends on the shield, so the clean data is left whole for it.
     control = network, name, "" if defence.endswith("waves") else defence

@@ -42,12 +42,12 @@ def resnet18(side, classes):
     return nn.Sequential(*stem, *blocks, pooled_head(512, classes))
 
 
-def pretrained(side, classes):
-    """ImageNet's ResNet-18 with a new head, on images enlarged to 128 px."""
+def pretrained(side, classes, enlarged=128):
+    """ImageNet's ResNet-18 with a new head, on enlarged images."""
     network = torchvision.models.resnet18()
     network.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
     network.fc = nn.Linear(512, classes)
-    return nn.Sequential(nn.Upsample(128, mode="bilinear"), network)
+    return nn.Sequential(nn.Upsample(enlarged, mode="bilinear"), network)
 
 
 def pooling(side, classes):
@@ -65,6 +65,8 @@ class Recipe:
     learning_rate: float
     adam: bool = False
     shift: float = 1 / 8
+    # A large set gets fewer epochs, so as to show no more images than this.
+    most_shown: int = 300_000
 
 
 class Training:
@@ -73,13 +75,14 @@ class Training:
     def __init__(self, recipe: Recipe, images: np.ndarray, labels: np.ndarray, seed: int = 0):
         torch.manual_seed(seed)
         count, side = images.shape[:2]
-        self.recipe, self.steps = recipe, recipe.epochs * (count // recipe.batch_size)
+        epochs = min(recipe.epochs, recipe.most_shown // count)
+        self.steps = epochs * (count // recipe.batch_size)
         with torch.device(DEVICE):
             self.model = recipe.build(side, int(labels.max()) + 1).to(
                 DEVICE, memory_format=torch.channels_last
             )
             self.images, self.labels = torch.as_tensor(images), torch.as_tensor(labels).long()
-            order = torch.cat([torch.randperm(count) for _ in range(recipe.epochs)])
+            order = torch.cat([torch.randperm(count) for _ in range(epochs)])
             self.order = order[: self.steps * recipe.batch_size].view(self.steps, -1)
             reach = round(recipe.shift * side)
             self.shifts = torch.randint(-reach, reach + 1, (*self.order.shape, 2, 1))

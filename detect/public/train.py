@@ -28,7 +28,7 @@ class Schooling:
     """
 
     epochs: int = 10
-    steps_per_epoch: int = 25
+    steps_per_epoch: int = 16
     batch_size: int = 32
     learning_rate: float = 1e-3
     distil: bool = True
