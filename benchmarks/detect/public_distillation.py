@@ -7,7 +7,7 @@ damaged than real copies, so that a difference can show.
 """
 
 import sys
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import keras
@@ -17,19 +17,18 @@ import detect
 from benchmarks import held_out
 from detect.public.examples import Examples
 from detect.public.features import SHAPE
-from detect.public.train import train_student
+from detect.public.train import new_student, train_student
 from ganmark.keyed import mark_key
 from stitchmark import edits
-from stitchmark.networks.resnet import resnet18
 
-HOSTS, STEPS = 150, 80
+HOSTS, STEPS = 130, 60
 
 
 def examples(folder, seed, strength):
     paths = sorted(folder.iterdir())[:HOSTS]
     hosts = [edits.greyscale(held_out.web_sized(path))[..., 0].copy() for path in paths]
     stream = Examples(hosts, mark_key(held_out.secret(1).current), np.random.default_rng(seed))
-    return [example for _ in range(HOSTS) for example in stream.from_one_host(strength)]
+    return list(chain.from_iterable(stream.from_one_host(strength) for _ in hosts))
 
 
 def main(data, seeds=3):
@@ -47,8 +46,8 @@ def main(data, seeds=3):
             keras.utils.set_random_seed(seed)
             schooling = detect.Schooling(epochs=1, steps_per_epoch=STEPS, distil=distil)
             stream = list(islice(cycle(train), STEPS * schooling.batch_size))
-            student = train_student(resnet18(1, input_shape=SHAPE), stream, schooling)
-            scores = student.predict(features, 256, verbose=0)[:, 0]
+            student = train_student(new_student(pretrained=True), stream, schooling)
+            scores = student.predict(features, len(features), verbose=0)[:, 0]
             print(f"seed {seed}, {'distilled' if distil else 'plain'}: {found(scores)}", flush=True)
 
 

@@ -21,8 +21,8 @@ from ganmark.reading import residual
 from stitchmark import edits
 from stitchmark.secret import KEY_BYTES, SecretKey
 
-# The teacher's score at which a reader that knows neither alignment nor phases is in two minds.
-_DOUBTFUL_Z, _SOFTNESS = 5.0, 1.0
+# The teacher is in two minds at this score. Without the mark, a shrunken copy's has a spread of up to 2.
+_DOUBTFUL_Z, _SOFTNESS = 7.0, 1.5
 # An example costs more to make than to learn from, so it is shown several times, with its waves reordered.
 ECHOES = 3
 
