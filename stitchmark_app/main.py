@@ -12,7 +12,7 @@ from absl.flags import argparse_flags
 from stitchmark.errors import StitchmarkError
 from stitchmark_app.options import local_path
 from stitchmark_app.output import ERROR, tell
-from stitchmark_app.startup import clean_up_when_terminated, configure_tensorflow
+from stitchmark_app.startup import clean_up_when_terminated, quieten_tensorflow
 
 # Each command's module in `commands`, and its line in --help. Only the module that is asked for is imported.
 COMMANDS = {
@@ -42,7 +42,7 @@ class _CommandParser(argparse.ArgumentParser):
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
-    configure_tensorflow()
+    quieten_tensorflow()
     parser = argparse_flags.ArgumentParser(
         prog="stitchmark",
         description="Prove that your models and images are yours.",

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import os
-import platform
 import re
 import signal
 import sys
@@ -40,13 +39,10 @@ def clean_up_when_terminated() -> None:
             signal.signal(number, terminate)
 
 
-def configure_tensorflow() -> None:
-    """Have TensorFlow start in silence and with its fastest kernels, if and when something imports it."""
+def quieten_tensorflow() -> None:
+    """Have TensorFlow start in silence, if and when something imports it."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if sys.platform == "linux" and platform.machine() == "x86_64":
-        # TensorFlow leaves oneDNN off without AVX-512, though its convolutions are faster there too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if _QuietLoader not in sys.meta_path:
         sys.meta_path.insert(0, _QuietLoader)
 
@@ -113,5 +109,5 @@ def _start_worker(threads: int) -> None:
     for name in _THREAD_LIMITS:
         os.environ.setdefault(name, str(threads))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
-    configure_tensorflow()
+    quieten_tensorflow()
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -15,7 +15,7 @@ from stitchmark_app.batch.destination import Destination
 from stitchmark_app.batch.task import Task
 from stitchmark_app.batch.worker import DISK_FULL, Worker
 from stitchmark_app.beam.run_folder import RunFolder
-from stitchmark_app.startup import configure_tensorflow
+from stitchmark_app.startup import quieten_tensorflow
 from stitchmark_app.storage import Place
 
 
@@ -37,7 +37,7 @@ class Apply(beam.DoFn):
         self._worker = self._shared.acquire(self._start)
 
     def _start(self) -> Worker:
-        configure_tensorflow()
+        quieten_tensorflow()
         self._job.task.load()
         return Worker(self._job.task, None if self._job.out is None else Destination(self._job.out))
 

@@ -50,13 +50,13 @@ for command in ["", *COMMANDS]:
 def test_tensorflow_starts_in_silence_and_other_threads_are_heard():
     script = """
 import itertools, os, sys, threading
-from stitchmark_app.startup import configure_tensorflow
+from stitchmark_app.startup import quieten_tensorflow
 def speak():
     for count in itertools.count(1):
         os.write(2, b"mine\\n")
         if loaded.wait(0.05):
             return print(count)
-configure_tensorflow()
+quieten_tensorflow()
 loaded = threading.Event()
 threading.Thread(target=speak).start()
 import tensorflow

@@ -79,8 +79,8 @@ def started(folder):
 
 
 if __name__ == "__main__":
-    from stitchmark_app.startup import configure_tensorflow
+    from stitchmark_app.startup import quieten_tensorflow
     from stitchmark_app.ui.launch import serve
 
-    configure_tensorflow()
+    quieten_tensorflow()
     serve(Path("home").absolute(), 0, False, make_task=make_task)
