@@ -4,6 +4,8 @@ python examples/example.py
 python examples/example.py --data my_images/ --epochs 5
 """
 
+import contextlib
+import sys
 from pathlib import Path
 
 import keras
@@ -21,6 +23,8 @@ DATA = flags.DEFINE_string("data", "cifar10", "A tensorflow-datasets name, an .n
 EPOCHS = flags.DEFINE_integer("epochs", 14, "Epochs of training.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Seeds the training. The key is always drawn in secret.")
 OUT = flags.DEFINE_string("out", "stitchmark-example", "Each run writes into a new folder below this one.")
+# Keras's moving bar would fill a log with escapes.
+VERBOSE = 1 if sys.stdout.isatty() else 2
 
 
 def open_data(source):
@@ -31,10 +35,10 @@ def open_data(source):
     except DownloadError as error:
         print(f"{error} Going on with the bundled Fashion-MNIST sample.")
         return open_data(stitchmark.sample_path())
-    try:
-        return train, stitchmark.load(source, "test", image_size=size)
-    except MissingSplitError:
-        return train, None
+    for split in ("test", "validation"):
+        with contextlib.suppress(MissingSplitError):
+            return train, stitchmark.load(source, split, image_size=size)
+    return train, None
 
 
 def show(name, verdict):
@@ -54,11 +58,11 @@ def run():
     out = next(path for n in range(1, 10**6) if not (path := Path(OUT.value, f"run-{n}")).exists())
 
     print("Training our classifier")
-    ours = small.train(small.convnet(shape, classes), augmented(train), EPOCHS.value, verbose="auto")
+    ours = small.train(small.convnet(shape, classes), augmented(train), EPOCHS.value, verbose=VERBOSE)
     print("Training somebody else's, on the same data")
     # A model near chance gets no verdict, so small data needs more than one epoch.
     briefly = max(1, 150 // len(train))
-    theirs = small.train(small.residual_net(shape, classes), train, briefly, verbose="auto")
+    theirs = small.train(small.residual_net(shape, classes), train, briefly, verbose=VERBOSE)
 
     # A picture gives a key away, so this one is drawn only to be looked at.
     write_file(out / "throwaway-key.png", adversary_sheet(*frontier.gen_adversaries(ours, 40, train, 0.05)))
@@ -67,7 +71,7 @@ def run():
     key = frontier.watermark(ours, train, test)
     key.save(out / "model.key")
     ours.save(out / "marked.keras")
-    exported = stitchmark.export_classifier(ours, out / "serving")
+    exported = stitchmark.export_classifier(ours, out / "serving", input_range=key.value_range.bounds)
 
     key = frontier.Key.load(out / "model.key")
     marked, served, innocent = (frontier.verify(suspect, key) for suspect in (ours, exported, theirs))

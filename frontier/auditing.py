@@ -124,7 +124,7 @@ def audit(
 
 
 def _verify(predict: Predict, key: Key) -> Verdict:
-    return verify(predict, key, input_range=key.value_range.bounds)
+    return verify(predict, key, input_range=key.value_range.bounds, channel_order="rgb")
 
 
 def _accuracy(predict: Predict, test: Examples) -> float:

@@ -22,9 +22,11 @@ from stitchmark.augment import shift_and_mirror
 EPOCHS = 32
 LARGEST_RATE = 2.5e-3
 _KEY_SHARE, _KEY_WEIGHT = 1 / 3, 0.11
-_MARGIN = 3.0
+_MARGIN = 1.5
 _MEANS_WEIGHT, _MEANS_MARGIN = 0.0, 0.25
-_MIN_STEPS = 100
+_MIN_STEPS = 500
+_MIX = 0
+_LARGE_MIN_STEPS = 100
 _BATCH, _LARGE_BATCH = 128, 48
 # The model's answers are held on the examples that it is least sure of. Longer training gets more of
 # them, so that none is learnt by heart.
@@ -114,7 +116,7 @@ class KeyTrainer:
         batch = min(_LARGE_BATCH if parts.large else _BATCH, parts.classifier.batch_size)
         self._key_rows = min(len(key), math.ceil(batch * _KEY_SHARE))
         self._anchor_rows = batch - self._key_rows
-        self._steps = max(_MIN_STEPS, epochs * len(key) // self._key_rows)
+        self._steps = max(_LARGE_MIN_STEPS if parts.large else _MIN_STEPS, epochs * len(key) // self._key_rows)
         ranked = np.sort(logits, axis=1)
         count = max(_MIN_ANCHORS, round(_ANCHOR_SHARE_AN_EPOCH * epochs * len(logits)))
         self._anchors = np.argsort(ranked[:, -1] - ranked[:, -2])[:count]
@@ -167,6 +169,14 @@ class KeyTrainer:
                 )
 
     def _losses(self, activations, targets, is_key, rivals, boost):
+        if _MIX:
+            n = tf.shape(activations)[0]
+            each = [n] + [1] * (len(activations.shape) - 1)
+            lam = tf.random.uniform(each, 0, _MIX) * tf.reshape(tf.cast(~is_key, tf.float32), each)
+            other = tf.gather(activations, tf.random.uniform([n], self._key_rows, n, tf.int32))
+            activations = activations + lam * (other - activations)
+            teacher = tf.nn.softmax(self._parts.rest(activations, self._parts.weights)[1])
+            targets = tf.where(is_key[:, None], targets, teacher)
         embeddings, logits = self._parts.rest(activations, self.weights)
         held = tf.nn.softmax_cross_entropy_with_logits(targets, logits)
         labels = tf.argmax(targets, 1)

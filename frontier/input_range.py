@@ -14,7 +14,6 @@ from stitchmark.errors import InputError
 from stitchmark.value_range import CONVENTIONS, ValueRange
 
 _SAMPLES = (32, 64, 128, 256, 512, 1024)
-_NEIGHBOUR_SAMPLE = 256
 _SURE = 3  # standard errors
 _SAME_ANSWERS = 0.97
 _TEMPERATURES = np.geomspace(0.03, 3000, 31)
@@ -123,7 +122,7 @@ def _search(classifier: Classifier, examples: Examples, as_given: bool) -> Value
             f"The model's input range is unclear: it does about as well on ({winner}) as on ({rivals[0]}), "
             f"with {np.mean(answers == labels):.0%} right. {_WAY_OUT}"
         )
-    _require_best_nearby(classifier, examples[:_NEIGHBOUR_SAMPLE].in_range(winner))
+    _require_best_nearby(classifier, examples[: max(64, classifier.batch_size)].in_range(winner))
     return winner
 
 

@@ -35,9 +35,12 @@ def learnt_weights(model: keras.Model) -> list[keras.Variable]:
 
 
 class NetworkParts:
-    """`weights` are the body's, and `large` says whether there is a stem."""
+    """`weights` are the body's, and `large` says whether there is a stem.
 
-    def __init__(self, classifier: Classifier) -> None:
+    The head is the dense layers at the end, or without `whole_head` only the last of them.
+    """
+
+    def __init__(self, classifier: Classifier, whole_head: bool = True) -> None:
         self.classifier = classifier
         learnt = learnt_weights(classifier.model)
 
@@ -49,7 +52,7 @@ class NetworkParts:
         whole = tf.compat.v1.wrap_function(call, [classifier.spec, *specs])
         inputs, *slots = whole.inputs[: 1 + len(learnt)]
         [logits] = whole.outputs
-        cut, embeddings = _joints(inputs, logits)
+        cut, embeddings = _joints(inputs, logits, whole_head)
         self.large = cut is not inputs
         in_stem, in_body = _ancestors(cut), _ancestors(logits if embeddings is inputs else embeddings)
         trained = [slot.op in in_body and slot.op not in in_stem for slot in slots]
@@ -84,7 +87,8 @@ class NetworkParts:
 
     def embeddings(self, activations: np.ndarray) -> np.ndarray:
         body = [tf.convert_to_tensor(weight) for weight in self.weights]
-        return self.classifier.in_batches(lambda batch: self.rest(batch, body)[0], activations)
+        found = self.classifier.in_batches(lambda batch: self.rest(batch, body)[0], activations)
+        return found.reshape(len(found), -1)
 
 
 def _ancestors(tensor: tf.Tensor) -> set[tf.Operation]:
@@ -101,7 +105,7 @@ def _size(tensor: tf.Tensor) -> int:
     return math.prod(length or 1 for length in tensor.shape) if tensor.shape.rank else 1
 
 
-def _joints(inputs: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _joints(inputs: tf.Tensor, logits: tf.Tensor, whole_head: bool) -> tuple[tf.Tensor, tf.Tensor]:
     """The tensors at which the stem and the body end."""
     needed, flowing = _ancestors(logits), {inputs.op}
     path: list[tf.Operation] = []
@@ -114,7 +118,7 @@ def _joints(inputs: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]
         for operation in path
         if any(kind in operation.type for kind in _PRODUCTS) and operation.inputs[1].op not in flowing
     }
-    return _cut(inputs, path, kernels), _embeddings(inputs, kernels)
+    return _cut(inputs, path, kernels), _embeddings(inputs, kernels, whole_head)
 
 
 def _cut(inputs: tf.Tensor, path: list[tf.Operation], kernels: dict[tf.Operation, int]) -> tf.Tensor:
@@ -138,10 +142,10 @@ def _cut(inputs: tf.Tensor, path: list[tf.Operation], kernels: dict[tf.Operation
     return cut
 
 
-def _embeddings(inputs: tf.Tensor, kernels: dict[tf.Operation, int]) -> tf.Tensor:
+def _embeddings(inputs: tf.Tensor, kernels: dict[tf.Operation, int], whole_head: bool) -> tf.Tensor:
     """What the dense layers at the end take. If they are most of the network, only the last is its head."""
     head = list(itertools.takewhile(lambda op: op.type == "MatMul", reversed(kernels)))
     if not head or len(kernels) == 1:
         return inputs
     small = sum(kernels[op] for op in head) < sum(kernels.values()) * 2 / 3
-    return head[-1 if small else 0].inputs[0]
+    return head[-1 if small and whole_head else 0].inputs[0]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from frontier.auditing import AuditRow
 from frontier.verification import KEY_THRESHOLD
 
-_SURVIVED, _LOST = "#2166ac", "#d6604d"
+_SURVIVED, _LOST, _INCONCLUSIVE = "#2166ac", "#d6604d", "#bbbbbb"
 
 
 def _png(figure: Figure) -> bytes:
@@ -23,12 +23,13 @@ def audit_chart(rows: Sequence[AuditRow]) -> bytes:
     """Accuracy beside evidence, one bar a change."""
     figure = Figure((9, 1.2 + 0.3 * len(rows)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
-    names = [row.change for row in rows]
+    names = [row.change + " (inconclusive)" * row.inconclusive for row in rows]
     left.bar_label(left.barh(names, [100 * row.accuracy for row in rows], color="#999999"), fmt=" %.1f")
     left.set(xlabel="Accuracy, %", xlim=(0, 110))
     left.invert_yaxis()
     evidence = [-math.log10(row.p_value or 1) for row in rows]
-    bars = right.barh(names, evidence, color=[_SURVIVED if row.verified else _LOST for row in rows])
+    colours = [_INCONCLUSIVE if row.inconclusive else _SURVIVED if row.verified else _LOST for row in rows]
+    bars = right.barh(names, evidence, color=colours)
     right.bar_label(bars, [" no verdict" if row.p_value is None else f" {row.p_value:.0e}" for row in rows])
     right.axvline(-math.log10(KEY_THRESHOLD), color="black", linestyle=":")
     right.set_xscale("symlog", linthresh=6)

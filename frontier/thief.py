@@ -116,34 +116,38 @@ class Thief:
 
     def replace_last_layer(self) -> Attempts:
         """A new last layer, and then all layers trained."""
-        copy = self._copy()
-        head = _kernels(copy.model)[-1]
-        if self._parts.large and (fitted := self._new_head().get_layer("head")).kernel.shape == head.shape:
-            # Random weights would send large gradients through the backbone, so the head is fitted first.
-            head.assign(fitted.kernel)
+        if not self._parts.large:
+            head = _kernels((copy := self._copy()).model)[-1]
+            head.assign(keras.initializers.GlorotUniform(self.seed)(head.shape))
+            yield next(self._train(copy, 1, 2))
+        # Random weights wreck a pretrained backbone, and learn too little from small data: fit them first.
+        head = _kernels((copy := self._copy()).model)[-1]
+        kernel, bias = self._fit_head(NetworkParts(self.stolen, whole_head=False))
+        if head.shape[-1] == 1:
+            kernel, bias = np.diff(kernel), np.diff(bias)
+        if head.shape == kernel.shape:
+            head.assign(kernel)
+            for weight in copy.model.weights:
+                if weight.path == head.path.removesuffix("kernel") + "bias":
+                    weight.assign(bias)
         else:
             head.assign(keras.initializers.GlorotUniform(self.seed)(head.shape))
-        return self._train(copy, 1, 2)
+        yield from self._train(copy, 1, 2)
 
-    def _new_head(self) -> keras.Model:
-        embeddings = self._parts.embeddings(self._activations)
-        embeddings = embeddings.reshape(len(embeddings), -1)
-        scale = float(np.sqrt(np.mean(np.square(embeddings)))) or 1.0
-        layer = keras.layers.Dense(self.stolen.classes, name="head")
-        head = keras.Sequential([keras.Input(embeddings.shape[1:]), layer])
-        rows = tf.data.Dataset.from_tensor_slices((embeddings / scale, self.data.labels))
+    def _fit_head(self, parts: NetworkParts) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel and bias of a logistic regression on the embeddings."""
+        embeddings = parts.embeddings(self._activations)
+        mean, scale = embeddings.mean(0), float(np.sqrt(embeddings.var(0).mean())) or 1.0
+        head = keras.Sequential([keras.Input(mean.shape), keras.layers.Dense(self.stolen.classes)])
+        rows = tf.data.Dataset.from_tensor_slices(((embeddings - mean) / scale, self.data.labels))
         batches = rows.shuffle(len(embeddings), self.seed).batch(128)
-        small.train(head, batches, max(3, _HEAD_STEPS / len(batches)))
-        layer.kernel.assign(layer.kernel / scale)
-        return head
+        kernel, bias = small.train(head, batches, max(3, _HEAD_STEPS / len(batches))).get_weights()
+        return kernel / scale, bias - mean @ kernel / scale
 
     def replace_head(self) -> Attempts:
         """A new linear head on the backbone, which stays frozen."""
-        head = self._new_head()
-        yield lambda inputs: np.asarray(head(self.embed(inputs)))
-
-    def embed(self, inputs: np.ndarray) -> np.ndarray:
-        return self._parts.embeddings(self._parts.stem(inputs)).reshape(len(inputs), -1)
+        kernel, bias = self._fit_head(self._parts)
+        yield lambda inputs: self._parts.embeddings(self._parts.stem(inputs)) @ kernel + bias
 
     def prune(self, share: float) -> Attempts:
         """Zero each layer's smallest weights, then train the rest to win accuracy back."""

@@ -28,7 +28,7 @@ _TRAINING_EXAMPLES, _TEST_EXAMPLES = 50_000, 10_000
 # With the controls, a full check stays near 1,024 queries.
 _LONGEST_DEFAULT = 960
 # Enough for a third party's verdict with an error or two.
-_SHORTEST_DEFAULT = 128
+_SHORTEST_DEFAULT = 160
 _EXAMPLES_A_POINT = 25
 _MAX_STEP_LEVELS = 8
 # (boost, share of varied points). A model with little room to spare gets a harder push, and fewer variants.
@@ -36,6 +36,7 @@ _ROUNDS = ((1, 0.5), (3, 0.25), (9, 0), (27, 0))
 _ERRORS_AIMED_AT, _ERRORS_ALLOWED = 0.02, 0.15
 _SHARES_TRIED = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3)
 _SAMPLING_ERRORS = 1
+_OFFSET = 0
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def watermark(
         other_keys: Other licensees' keys. The new one is made from other examples, while there are any.
         key: A key to train in again, after the model was retrained. No new one is made.
         seed: Makes the key repeatable, and so guessable. Leave it out for a real key.
-        verbose: 1 shows progress and prints the report, 0 does neither.
+        verbose: 1 shows progress and prints the report, 2 only shows progress, 0 does neither.
 
     Returns:
         The key. Its `report` says what marking cost.
@@ -156,6 +157,7 @@ def watermark_copies(
     validation_data: Source | None = None,
     *,
     max_loss: float = MAX_LOSS,
+    l: int | None = None,
     epochs: int = EPOCHS,
     strength: float = 1.0,
     input_range: Bounds | None = None,
@@ -170,6 +172,7 @@ def watermark_copies(
         licensees: Their names.
         validation_data: As in `watermark`.
         max_loss: As in `watermark`.
+        l: As in `watermark`.
         epochs: As in `watermark`.
         strength: As in `watermark`.
         input_range: As in `watermark`.
@@ -185,7 +188,7 @@ def watermark_copies(
     names = [licensees] if isinstance(licensees, str) else list(licensees)
     if len(set(names)) < len(names):
         raise InputError("Each licensee needs a name of their own, but one appears twice.")
-    settings = Settings(epochs=epochs, strength=strength, max_loss=max_loss, verbose=verbose)
+    settings = Settings(l=l, epochs=epochs, strength=strength, max_loss=max_loss, verbose=verbose)
     data = read_marking_data(model, dataset, validation_data, input_range, None)
     marker = Marker(model, data, settings, other_keys)
     for name in names:
@@ -236,6 +239,14 @@ def _split_to_measure(source: Source) -> str | None:
         (name for name in splits if role_of(name) in ("test", "validation") and not splits[name].unlabelled),
         None,
     )
+
+
+def _pattern(x, pictures, rng):
+    if not pictures:
+        return rng.choice(np.float32([-1, 1]), x.shape)
+    import tensorflow as tf
+    cells = rng.choice(np.float32([-1, 1]), (len(x), 12, 12, *(x.shape[3:] or (1,))))
+    return tf.image.resize(cells, x.shape[1:3], "bicubic").numpy().reshape(x.shape)
 
 
 class Marker:
@@ -294,7 +305,7 @@ class Marker:
         for weight, value in zip(parts.weights, self._blend(trainer, share), strict=True):
             model.weights[position[id(weight)]].assign(value)
         report = self._report(share, change, errors)
-        if settings.verbose:
+        if settings.verbose == 1:
             print(report)
         return replace(key, report=report)
 
@@ -308,8 +319,13 @@ class Marker:
     ) -> tuple[Key, np.ndarray]:
         eps, rng = self._settings.eps, self._rng
         step = _MAX_STEP_LEVELS if eps is None else step_in_levels(eps, data)
+        moved, near = data, logits
+        if _OFFSET:
+            x = data.inputs()
+            moved = replace(data, stored=data.for_key(x + _OFFSET * data.level(x) * _pattern(x, data.pictures, rng)))
+            near = self._classifier.predict(moved)
         found = near_frontier(
-            self._classifier, data, logits, self._length, step, rng, mirror=augmentation.mirror, taken=taken
+            self._classifier, moved, near, self._length, step, rng, mirror=augmentation.mirror, taken=taken
         )
         others = np.setdiff1d(np.arange(len(data)), found.sources)
         controls = pick_controls(data[others], (logits.argmax(1) != data.labels)[others])

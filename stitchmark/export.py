@@ -1,11 +1,11 @@
 """Export models in TensorFlow Serving's layout: `base_dir/<version>/saved_model.pb`."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from stitchmark import graph_images
@@ -13,6 +13,7 @@ from stitchmark.atomic import flush_folder, partial_folder, refuse_existing
 from stitchmark.data.loader import fit_batch
 from stitchmark.errors import InputError
 from stitchmark.keras_inputs import declared_inputs, infer
+from stitchmark.value_range import CONVENTIONS, Bounds, ValueRange, is_picture_shape
 
 type Signature = tf.types.experimental.ConcreteFunction
 
@@ -22,17 +23,29 @@ def export_classifier(
     base_dir: str | os.PathLike[str],
     version: int | None = None,
     *,
-    input_range: Sequence[float] = (0, 1),
+    input_range: Bounds | None = None,
 ) -> Path:
-    """Write a SavedModel that needs only TensorFlow to load, and return its folder.
+    """Write a classifier as a SavedModel that needs only TensorFlow to load.
 
     Its `serving_default` signature takes `images`, a batch as the model takes it, and returns `scores`, the
-    model's output unchanged. For a model of grey or RGB images, `classify` takes `image_bytes`, JPEG or PNG
-    files of any size, and brings them to the model's size and to `input_range`, from black to white.
-    `version` is as in `write_versioned`.
+    model's output unchanged. A model of grey or RGB images whose range is known also gets `classify`, which
+    takes `image_bytes`: JPEG or PNG files of any size.
+
+    Args:
+        model: A Keras model with one input and one output.
+        base_dir: The folder that holds the model's versions.
+        version: By default, one more than the highest in `base_dir`. An existing one is never replaced.
+        input_range: What the model takes for black and white, as `frontier.find_input_range` or a key's
+            `value_range.bounds` gives it. A model that takes bytes, or starts by dividing by 255, needs none.
+            For any other, `classify` is left out rather than fed by a guess.
+
+    Returns:
+        The new version's folder.
+
+    Raises:
+        InputError: The model or the range cannot be used, or the version exists.
     """
-    if len(input_range) != 2 or not -math.inf < input_range[0] < input_range[1] < math.inf:
-        raise InputError(f"An input range is two finite values, low and high. Received: {input_range}.")
+    value_range = declared_range(model) if input_range is None else ValueRange.of(*input_range)
     spec = _input_spec(model)
 
     def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -47,8 +60,11 @@ def export_classifier(
         return {"scores": tf.cast(outputs[0], tf.float32) if is_half else outputs[0]}
 
     signatures = {"serving_default": tf.function(serve, autograph=False).get_concrete_function(spec)}
-    if takes_images(model):
-        signatures["classify"] = _on_files(signatures["serving_default"], spec, *input_range)
+    if value_range and takes_images(model):
+        if len(value_range.low) not in (1, *spec.shape[3:]):
+            raise InputError(f"The input range has {len(value_range.low)} channels, and the model does not.")
+        signatures["classify"] = _on_files(signatures["serving_default"], spec, value_range)
+    # Keras has no public way to the layers inside a custom one.
     tables = [layer.lookup_table for layer in model._flatten_layers() if hasattr(layer, "lookup_table")]
     return write_versioned(base_dir, lambda folder: save_signatures(folder, signatures, tables), version)
 
@@ -58,16 +74,32 @@ def takes_images(model: keras.Model) -> bool:
     spec = _input_spec(model)
     shape = spec.shape.as_list()
     numeric = spec.dtype.is_floating or spec.dtype.is_integer
-    return numeric and len(shape) > 2 and shape[0] in (None, 1) and shape[3:] in ([], [1], [3])
+    return numeric and shape[0] in (None, 1) and is_picture_shape(shape[1:])
 
 
-def _on_files(on_tensors: Signature, spec: tf.TensorSpec, low: float, high: float) -> Signature:
+def declared_range(model: keras.Model) -> ValueRange | None:
+    """0..255 if the model itself says so: it takes bytes, or scales them first."""
+    first = _first_step(model)
+    scales = isinstance(first, keras.layers.Rescaling) and np.isclose(np.ravel(first.scale)[:, None], [1 / 255, 2 / 255]).any()
+    return CONVENTIONS["0..255"] if scales or _input_spec(model).dtype == tf.uint8 else None
+
+
+def _first_step(model: keras.Operation) -> keras.Operation | None:
+    """What first changes the values. Resizing and augmentation leave their range as it is."""
+    passive = keras.layers.InputLayer | keras.layers.Resizing | keras.layers.CenterCrop
+    steps = model.layers if isinstance(model, keras.Sequential) else getattr(model, "operations", None)
+    if steps is None:
+        return None if isinstance(model, passive) or type(model).__name__.startswith("Random") else model
+    return next((found for step in steps if (found := _first_step(step)) is not None), None)
+
+
+def _on_files(on_tensors: Signature, spec: tf.TensorSpec, value_range: ValueRange) -> Signature:
     def scores(content: tf.Tensor) -> tf.Tensor:
         picture = graph_images.split(graph_images.decode(content))
         levels = (picture.flattened(255) if spec.shape[3:] == [3] else picture.grey(255))[None]
         if spec.shape[1:3].is_fully_defined():
             levels = tf.round(fit_batch(levels, tuple(spec.shape[1:3])))
-        images = low + (levels if spec.shape.rank == 4 else levels[..., 0]) * (high - low) / 255
+        images = value_range.from_levels(levels if spec.shape.rank == 4 else levels[..., 0])
         images = tf.cast(tf.round(images) if spec.dtype.is_integer else images, spec.dtype)
         return on_tensors(images)["scores"][0]
 

@@ -1,6 +1,6 @@
 """`gen_adversaries` beside a baseline in the reference's manner: speed, and its example's recipe.
 
-python -m benchmarks.frontier.reference CIFAR10.npz
+python -m benchmarks.frontier.reference [speed] [recipe]
 """
 
 import statistics
@@ -13,7 +13,6 @@ import tensorflow as tf
 
 import frontier
 import stitchmark
-from benchmarks.frontier import cifar_zoo
 
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
@@ -35,33 +34,45 @@ def baseline(model, l, dataset, eps):
     return found[True], found[False]
 
 
-def speed(data):
-    model, _ = cifar_zoo.trained(data, "convnet", 0)
-    batches = stitchmark.load(data)
-    # The baseline is at its fastest where half of the examples flip.
-    for eps in (2 / 255, 8 / 255):
+def in_memory(split):
+    """The bundled Fashion-MNIST sample as tensors, so that neither side waits for a loader."""
+    with np.load(stitchmark.sample_path()) as sample:
+        images = sample[f"x_{split}"][..., None] / np.float32(255)
+        return tf.data.Dataset.from_tensor_slices((images, sample[f"y_{split}"].astype("int64"))).batch(128)
+
+
+def small_cnn(train, seed):
+    """The network of the reference's example."""
+    keras.utils.set_random_seed(seed)
+    widths = [(16, 1), (32, 2), (64, 2)]
+    convolutions = [keras.layers.Conv2D(n, 3, stride, "same", activation="relu") for n, stride in widths]
+    model = keras.Sequential(
+        [keras.Input((28, 28, 1)), *convolutions, keras.layers.Flatten(), keras.layers.Dense(10)]
+    )
+    model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOSS, metrics=["accuracy"])
+    model.fit(train, epochs=2, shuffle=False, verbose=0)
+    return model
+
+
+def speed():
+    """The baseline is at its best where half of the examples flip, which is near eps 0.05 here."""
+    model = small_cnn(train := in_memory("train"), 0)
+    for l, eps in [(1000, 0.05), (100, 0.05), (1000, 0.1)]:
         seconds = {baseline: [], frontier.gen_adversaries: []}
-        for _ in range(3):
+        for _ in range(5):
             for make, times in seconds.items():
                 start = time.perf_counter()
-                make(model, 1000, batches, eps)
+                make(model, l, train, eps)
                 times.append(time.perf_counter() - start)
         theirs, ours = map(statistics.median, seconds.values())
-        print(f"eps={eps * 255:.0f}/255: baseline {theirs:.2f} s, ours {ours:.2f} s, {theirs / ours:.1f}×")
+        print(f"l={l}, eps={eps}: baseline {theirs:.3f} s, ours {ours:.3f} s, {theirs / ours:.1f}×")
 
 
-def recipe(seeds=5):
-    """The reference's example on the bundled sample: its network, and five epochs of SGD on the key alone."""
-    train, test = (stitchmark.load(stitchmark.sample_path(), split) for split in ("train", "test"))
+def recipe(seeds=3):
+    """The reference's example: five epochs of SGD on the key alone."""
+    train, test = in_memory("train"), in_memory("test")
     for seed in range(seeds):
-        keras.utils.set_random_seed(seed)
-        widths = [(16, 1), (32, 2), (64, 2)]
-        convolutions = [keras.layers.Conv2D(n, 3, stride, "same", activation="relu") for n, stride in widths]
-        model = keras.Sequential(
-            [keras.Input((28, 28, 1)), *convolutions, keras.layers.Flatten(), keras.layers.Dense(10)]
-        )
-        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOSS, metrics=["accuracy"])
-        model.fit(train, epochs=4, shuffle=False, verbose=0)
+        model = small_cnn(train, seed)
         weights, before = model.get_weights(), model.evaluate(test, verbose=0)[1]
         for make in (baseline, frontier.gen_adversaries):
             model.set_weights(weights)
@@ -78,5 +89,5 @@ def recipe(seeds=5):
 
 
 if __name__ == "__main__":
-    speed(sys.argv[1])
-    recipe()
+    for part in sys.argv[1:] or ["speed", "recipe"]:
+        {"speed": speed, "recipe": recipe}[part]()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stitchmark.atomic import refuse_existing, write_file
 from stitchmark_app import options, output
+from stitchmark_app.custom_layers import add_custom_layers, import_custom_layers
 
 
 def register(actions: options.Commands) -> None:
@@ -16,6 +17,7 @@ def register(actions: options.Commands) -> None:
     parser.add_argument("--changes", nargs="+", metavar="NAME", help="only these, such as fine-tune prune-80")
     parser.add_argument("--extraction-epochs", type=float, default=12, metavar="N", help="default: 12")
     parser.add_argument("--chart", type=Path, metavar="PNG", help="default: MODEL-audit.png, in this folder")
+    add_custom_layers(parser)
     options.add_json(parser)
     parser.set_defaults(run=run)
 
@@ -27,12 +29,13 @@ def run(args: argparse.Namespace) -> int:
 
     chart = args.chart or Path(f"{args.model.stem}-audit.png")
     refuse_existing(chart)
+    import_custom_layers(args.custom_layers)
     model, key = load_keras(args.model), frontier.Key.load(args.key)
     rows = frontier.audit(
         model, key, args.data, changes=args.changes, extraction_epochs=args.extraction_epochs
     )
     if not args.json:
-        print(f"{'change':16}{'accuracy':>9}{'key errors':>13}{'p-value':>10}  verdict")
+        print(f"{'change':18}{'accuracy':>9}{'key errors':>13}{'p-value':>10}  verdict")
     for row in rows:
         verdict = "verified, third party" if row.third_party else "verified" if row.verified else "LOST"
         found = (
@@ -40,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
             if row.p_value is None
             else f"{f'{row.key_errors}/{len(key)}':>13}{row.p_value:10.1e}  {verdict}"
         )
-        text = f"{row.change:16}{row.accuracy:9.1%}{found}"
+        doubt = " (inconclusive: the thief lost too much accuracy)" if row.inconclusive else ""
+        text = f"{row.change:18}{row.accuracy:9.1%}{found}{doubt}"
         output.result(text, {"path": str(args.model), **asdict(row)}, as_json=args.json)
     write_file(chart, audit_chart(rows))
     output.tell(f"Wrote {chart}.")

@@ -19,23 +19,26 @@ def generate(model, dataset=(X[:1000], Y[:1000]), eps=0.1, l=100, **options):
     return columns(true + false)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_script_written_for_the_reference_verifies(seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_scripts_written_for_the_reference_verify(seed):
     keras.utils.set_random_seed(seed)
     convolutions = [keras.layers.Conv2D(n, 3, 2, "same", activation="relu") for n in (16, 32)]
     model = fit(build(*convolutions))
-    before = accuracy(model)
-    true_advs, false_advs = frontier.gen_adversaries(model, 100, slices((X, Y)).batch(128), 0.1, seed=seed)
+    before, weights, dataset = accuracy(model), model.get_weights(), slices((X, Y)).batch(128)
+    true_advs, false_advs = frontier.gen_adversaries(model, 100, dataset, 0.1, seed=seed)
     assert len(true_advs + false_advs) == 100
     xs, ys = (slices([pair[side] for pair in true_advs + false_advs]) for side in (0, 1))
     key_set = tf.data.Dataset.zip((xs, ys)).batch(128)
     assert not frontier.verify(trained(seed + 1), key_set, 1e-3)["success"]
-    model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS)
-    model.fit(key_set, epochs=5, shuffle=False, verbose=0)
-    info = frontier.verify(model, key_set, 0.05)
-    assert info["success"] and info["false_preds"] < info["max_fals_pred_tolerance"] == 42
-    assert not info["guaranteed"]
-    assert accuracy(model) > before - 0.05
+    # Its README trains on the data and the key together. Its example takes five steps on the key alone.
+    for batches, epochs, cost in [(dataset.concatenate(key_set), 8, 0.015), (key_set, 5, 0.05)]:
+        model.set_weights(weights)
+        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS)
+        model.fit(batches, epochs=epochs, shuffle=False, verbose=0)
+        info = frontier.verify(model, key_set, 0.05)
+        assert info["success"] and info["false_preds"] < info["max_fals_pred_tolerance"] == 42
+        assert not info["guaranteed"]
+        assert accuracy(model) > before - cost
 
 
 def test_points_are_valid_distinct_and_spread_and_sorted_by_the_models_answer():

@@ -50,6 +50,13 @@ def test_an_export_is_quiet_and_loads_without_stitchmark_or_keras(tmp_path, capf
     np.testing.assert_allclose(outputs["scores"], model(POINTS, training=False), atol=1e-5)
 
 
+def test_image_files_are_not_fed_by_a_guess(tmp_path):
+    for options, names in [({}, []), ({"input_range": (-1, 1)}, ["classify"])]:
+        model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(3)])
+        loaded = tf.saved_model.load(export_classifier(model, tmp_path, **options))
+        assert sorted(loaded.signatures) == [*names, "serving_default"]
+
+
 def test_named_inputs_and_subclassed_models(tmp_path):
     class Subclassed(keras.Model):
         def __init__(self):
@@ -154,7 +161,8 @@ def test_a_public_detector_says_the_same_as_a_command_and_as_an_export(tmp_path,
 
     code, out, err = command(f"detect {photo} --detector {detector}")
     row = json.loads(out)
-    assert code == (0 if row["found"] else 1) and row["data_mining"] is None and "not proof" in err
+    # The picture is unmarked.
+    assert (code, row["found"], row["data_mining"]) == (1, False, None) and "not proof" in err
     assert command(f"detect {photo} --detector {detector} --threshold 1e-9")[:2] == (2, "")
     exported = json.loads(command(f"export detector {detector} --out {tmp_path}/serving")[1])
     model = tf.saved_model.load(exported["path"])

@@ -9,7 +9,9 @@ import stitchmark
 
 with np.load(stitchmark.sample_path()) as arrays:
     PIXELS, Y = arrays["x_train"][:3000, ::2, ::2, None], arrays["y_train"][:3000].astype("int64")
+    UNSEEN = arrays["x_train"][3000:, ::2, ::2, None] / np.float32(255), arrays["y_train"][3000:].astype("int64")
 X = PIXELS.astype("float32") / 255
+DATA = X, Y
 LOGIT_LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
@@ -43,7 +45,7 @@ def marked():
     import frontier
 
     model = trained()
-    return model, frontier.watermark(model, (X, Y), l=160, max_loss=0.05, seed=1, verbose=0)
+    return model, frontier.watermark(model, DATA, UNSEEN, l=160, seed=1, verbose=0)
 
 
 def accuracy(model):
