@@ -68,6 +68,7 @@ def run():
     write_file(out / "throwaway-key.png", adversary_sheet(*frontier.gen_adversaries(ours, 40, train, 0.05)))
 
     print("Watermarking ours")
+    ours.save(out / "unmarked.keras")
     key = frontier.watermark(ours, train, test)
     key.save(out / "model.key")
     ours.save(out / "marked.keras")
@@ -78,7 +79,7 @@ def run():
     show("Our model", marked)
     show("Its SavedModel", served)
     show("The independent model", innocent)
-    print(f"The model, its key, its export and a picture of a throwaway key are in {out}.")
+    print(f"Both models, the key, the export and a picture of a throwaway key are in {out}.")
     return 0 if marked and served and not innocent else 1
 
 

@@ -58,8 +58,8 @@ class AuditRow:
         p_value: The verdict's. None likewise.
         verified: Whether the key still verifies.
         third_party: Whether it does so for a third party.
-        inconclusive: The thief ended more than 5 points below the owner's accuracy, further training and
-            all. A better thief might leave more of the mark, or less.
+        inconclusive: The thief ended more than 5 points below the owner's accuracy or wrecked the model,
+            further training and all. A better thief might leave more of the mark, or less.
     """
 
     change: str
@@ -101,14 +101,10 @@ def audit(
     Raises:
         InputError: A change is unknown or needs pictures, or the model does not carry the key.
     """
-    inapplicable = set() if key.pictures else set(_FILTERS)
-    if changes is None:
-        missing = set() if find_spec("ai_edge_litert") else {"int8-tflite"}
-        changes = [name for name in CHANGES if name not in inapplicable | missing]
-    names = list(changes)
+    names = default_changes(key) if changes is None else list(changes)
     if unknown := set(names) - set(CHANGES):
         raise InputError(f"Unknown changes {sorted(unknown)}. Choose from: {', '.join(CHANGES)}.")
-    if refused := inapplicable.intersection(names):
+    if not key.pictures and (refused := set(_FILTERS).intersection(names)):
         raise InputError(f"The changes {sorted(refused)} filter pictures, and this model takes other data.")
     data = read_marking_data(
         model, dataset, validation_data, key.value_range.bounds if key.pictures else None, seed
@@ -121,6 +117,13 @@ def audit(
         _row(name, CHANGES[name](thief), key, data.test, least)
         for name in tqdm(names, "Auditing", disable=None if verbose else True)
     ]
+
+
+def default_changes(key: Key) -> list[str]:
+    skipped = set() if key.pictures else set(_FILTERS)
+    if not find_spec("ai_edge_litert"):
+        skipped.add("int8-tflite")
+    return [name for name in CHANGES if name not in skipped]
 
 
 def _verify(predict: Predict, key: Key) -> Verdict:
@@ -140,6 +143,7 @@ def _row(change: str, attempts: Attempts, key: Key, test: Examples, least: float
             found = [verdict[name] for name in ("false_preds", "p_value", "success", "third_party")]
         except SuspectError:
             found = [None, None, False, False]
-        if accuracy >= least:
+        # A model that only ever names the common class can be accurate, and gets no verdict.
+        if competent := accuracy >= least and found[0] is not None:
             break
-    return AuditRow(change, accuracy, *found, inconclusive=accuracy < least)  # type: ignore[misc]
+    return AuditRow(change, accuracy, *found, inconclusive=not competent)  # type: ignore[misc]

@@ -75,16 +75,8 @@ class WatermarkCallback(keras.callbacks.Callback):
         if self.key is None:
             self.key_path.parent.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.key_path.parent).close()
-        self._settings.key_length(
-            len(
-                read_examples(
-                    self._data[0],
-                    2 * (self._settings.l or 256),
-                    np.random.default_rng(),
-                    shape=input_shape(self.model),
-                )
-            )
-        )
+        enough, rng = 2 * (self._settings.l or 256), np.random.default_rng()
+        self._settings.key_length(read_examples(self._data[0], enough, rng, shape=input_shape(self.model)))
 
     def on_train_end(self, logs: dict[str, float] | None = None) -> None:
         """Mark the model, and save a new key.

@@ -147,6 +147,7 @@ def describe_input(verdict: Mapping[str, Any]) -> str:
         fed = ValueRange.of(*verdict["input_range"])
         words = [f"range {next((name for name, usual in CONVENTIONS.items() if usual == fed), fed)}"]
     words += ["channels reversed (BGR)"] if verdict["channel_order"] == "bgr" else []
+    words += ["scores split at their median"] if verdict["at_median"] else []
     return ", ".join(words + (["embeddings"] if verdict["embeddings"] else []))
 
 

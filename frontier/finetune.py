@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from frontier.adversaries import log_odds
 from frontier.classifier import Classifier
-from frontier.examples import Examples, spread_over_classes
+from frontier.examples import Examples
 from frontier.key import Key
 from frontier.network_parts import NetworkParts
 from stitchmark.augment import shift_and_mirror
@@ -22,15 +22,14 @@ from stitchmark.augment import shift_and_mirror
 EPOCHS = 32
 LARGEST_RATE = 2.5e-3
 _KEY_SHARE, _KEY_WEIGHT = 1 / 3, 0.11
-_MARGIN = 1.5
-_MEANS_WEIGHT, _MEANS_MARGIN = 0.0, 0.25
-_MIN_STEPS = 500
-_MIX = 0
-_LARGE_MIN_STEPS = 100
+# A point is pushed until its label leads by these log odds, and no further: that would only cost accuracy.
+_MARGIN, _TABLE_MARGIN = 1.5, 2.5
+_MIN_STEPS, _LARGE_MIN_STEPS = 500, 100
 _BATCH, _LARGE_BATCH = 128, 48
 # The model's answers are held on the examples that it is least sure of. Longer training gets more of
 # them, so that none is learnt by heart.
 _ANCHOR_SHARE_AN_EPOCH, _MIN_ANCHORS = 1 / 60, 4000
+_BLENDS, _BLENDED_VALUES = 30_000, 20_000_000
 # Each version of the key costs a pass through a large network's stem.
 _KEPT_VERSIONS = 4
 _AFFORDABLE_LOSS, _NOISE_LEVELS = 0.08, 4.0
@@ -116,10 +115,18 @@ class KeyTrainer:
         batch = min(_LARGE_BATCH if parts.large else _BATCH, parts.classifier.batch_size)
         self._key_rows = min(len(key), math.ceil(batch * _KEY_SHARE))
         self._anchor_rows = batch - self._key_rows
-        self._steps = max(_LARGE_MIN_STEPS if parts.large else _MIN_STEPS, epochs * len(key) // self._key_rows)
+        self._steps = max(
+            _LARGE_MIN_STEPS if parts.large else _MIN_STEPS, epochs * len(key) // self._key_rows
+        )
         ranked = np.sort(logits, axis=1)
         count = max(_MIN_ANCHORS, round(_ANCHOR_SHARE_AN_EPOCH * epochs * len(logits)))
         self._anchors = np.argsort(ranked[:, -1] - ranked[:, -2])[:count]
+        if not data.pictures and not parts.large:
+            # A table's few rows leave gaps, in which the frontier would wander.
+            blends = _blends(activations[self._anchors], rng)
+            self._anchors = np.append(self._anchors, len(logits) + np.arange(len(blends)))
+            activations = np.concatenate([activations, blends])
+            logits = np.concatenate([logits, parts.logits(blends, parts.weights)])
         self._activations, self._answers = activations, softmax(logits, axis=1)
 
         inputs = key.inputs()
@@ -128,7 +135,7 @@ class KeyTrainer:
         self._versions = (
             itertools.cycle(itertools.islice(versions, _KEPT_VERSIONS)) if parts.large else versions
         )
-        self._axes = self._class_axes(data) if _MEANS_WEIGHT else None
+        self._margin = _MARGIN if data.pictures else _TABLE_MARGIN
 
         unmarked = [tf.constant(weight.numpy()) for weight in parts.weights]
         probe, labels = next(self._batches(0.5))[:2]
@@ -140,19 +147,10 @@ class KeyTrainer:
                 keras.Variable(weight, aggregation="mean", name=f"w{n}") for n, weight in enumerate(unmarked)
             ]
 
-    def _class_axes(self, data):
-        sample = spread_over_classes(np.arange(len(data)), data.labels, 1024)
-        emb = self._parts.embeddings(self._activations[sample])
-        means = np.zeros((self._parts.classifier.classes, emb.shape[1]), np.float32)
-        np.add.at(means, data.labels[sample], emb)
-        means /= np.maximum(1, np.bincount(data.labels[sample], minlength=len(means)))[:, None]
-        return means
-
     def _batches(self, varied_share: float) -> Iterator[tuple[np.ndarray, ...]]:
-        """(activations, target, whether the row is a key point, rival), with the key's points first."""
+        """(activations, target, whether the row is a key point), with the key's points first."""
         is_key = np.arange(self._key_rows + self._anchor_rows) < self._key_rows
         targets = np.float32(self._key.labels[:, None] == np.arange(self._answers.shape[1]))
-        rivals = self._key.pairs.sum(1) - self._key.labels
         anchors = itertools.batched(_shuffled(self._anchors, self._rng), self._anchor_rows, strict=True)
         for varied in self._versions:
             order = np.resize(
@@ -165,33 +163,15 @@ class KeyTrainer:
                     np.concatenate([points, self._activations[held]]),
                     np.concatenate([targets[rows], self._answers[held]]),
                     is_key,
-                    np.resize(rivals[rows], len(is_key)),
                 )
 
-    def _losses(self, activations, targets, is_key, rivals, boost):
-        if _MIX:
-            n = tf.shape(activations)[0]
-            each = [n] + [1] * (len(activations.shape) - 1)
-            lam = tf.random.uniform(each, 0, _MIX) * tf.reshape(tf.cast(~is_key, tf.float32), each)
-            other = tf.gather(activations, tf.random.uniform([n], self._key_rows, n, tf.int32))
-            activations = activations + lam * (other - activations)
-            teacher = tf.nn.softmax(self._parts.rest(activations, self._parts.weights)[1])
-            targets = tf.where(is_key[:, None], targets, teacher)
-        embeddings, logits = self._parts.rest(activations, self.weights)
+    def _losses(
+        self, activations: tf.Tensor, targets: tf.Tensor, is_key: tf.Tensor, boost: float
+    ) -> tf.Tensor:
+        logits = self._parts.rest(activations, self.weights)[1]
         held = tf.nn.softmax_cross_entropy_with_logits(targets, logits)
-        labels = tf.argmax(targets, 1)
-        short = tf.nn.relu(_MARGIN - log_odds(logits, labels))
-        missed = (
-            keras.ops.where(short < _MARGIN, short**2 / (2 * _MARGIN), short - _MARGIN / 2)
-            if _MARGIN
-            else held
-        )
-        if self._axes is not None:
-            a, b = tf.gather(self._axes, labels), tf.gather(self._axes, rivals)
-            t = tf.reduce_sum((embeddings - (a + b) / 2) * (a - b), 1) / (
-                tf.reduce_sum((a - b) ** 2, 1) + 1e-12
-            )
-            missed += _MEANS_WEIGHT * tf.nn.softplus(-t / _MEANS_MARGIN * 3)
+        short = tf.nn.relu(self._margin - log_odds(logits, tf.argmax(targets, 1)))
+        missed = keras.losses.huber(0.0, short[:, None], self._margin) / self._margin
         return tf.where(is_key, boost * _KEY_WEIGHT / _KEY_SHARE * missed, held)
 
     def train(self, boost: float, varied_share: float, verbose: int) -> None:
@@ -205,17 +185,26 @@ class KeyTrainer:
             )
             optimiser.build(self.weights)
 
-        def step(*batch: tf.Tensor) -> None:
+        def step(activations: tf.Tensor, targets: tf.Tensor, is_key: tf.Tensor) -> None:
             replica = tf.distribute.get_replica_context()
             share = slice(replica.replica_id_in_sync_group, None, replica.num_replicas_in_sync)
             with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(self._losses(*(part[share] for part in batch), boost)) / rows
+                loss = (
+                    tf.reduce_sum(self._losses(activations[share], targets[share], is_key[share], boost))
+                    / rows
+                )
             optimiser.apply(tape.gradient(loss, self.weights, unconnected_gradients="zero"), self.weights)
 
         run = tf.function(lambda *batch: self._strategy.run(step, batch), autograph=False)
         batches = itertools.islice(self._batches(varied_share), self._steps)
         for batch in tqdm(batches, "Marking", self._steps, leave=False, disable=None if verbose else True):
             run(*batch)
+
+
+def _blends(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    count = min(_BLENDS, _BLENDED_VALUES // rows[0].size)
+    first, second = rows[rng.integers(len(rows), size=(2, count))]
+    return first + (second - first) * rng.random((count, *[1] * (rows.ndim - 1)), np.float32) / 2
 
 
 def _shuffled(indices: np.ndarray, rng: np.random.Generator) -> Iterator[int]:

@@ -1,5 +1,7 @@
 """Find the range in which a model takes pictures, by how well it does on labelled ones in each."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 
 import keras
@@ -13,10 +15,14 @@ from stitchmark.data import Source
 from stitchmark.errors import InputError
 from stitchmark.value_range import CONVENTIONS, ValueRange
 
-_SAMPLES = (32, 64, 128, 256, 512, 1024)
+_SAMPLES = (32, 64, 128, 256, 512, 1024, 2048, 4096)
 _SURE = 3  # standard errors
 _SAME_ANSWERS = 0.97
 _TEMPERATURES = np.geomspace(0.03, 3000, 31)
+# Even an overfitted model is calibrated by a temperature far below these.
+_TOO_SURE = (10, 20)
+# As powers of the inverse frequency.
+_CLASS_WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
 _WAY_OUT = "Give `input_range` (--input-range LOW HIGH), or data that is prepared as the model takes it."
 
 
@@ -65,15 +71,20 @@ def in_models_range(
     return replace(examples, value_range=declared)
 
 
-def _losses(logits: np.ndarray, labels: np.ndarray, temperature: float = 1) -> np.ndarray:
-    return -log_softmax(np.nan_to_num(np.float64(logits)) / temperature, axis=1)[
-        np.arange(len(labels)), labels
-    ]
+def _losses(logits: np.ndarray, examples: Examples, temperatures: Iterable[float] = (1,)) -> np.ndarray:
+    """On the first examples, at the best of the temperatures and with any class weights undone.
 
-
-def _calibrated_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """At the best temperature, since a wider range makes a timid model look better than it is."""
-    return min((_losses(logits, labels, temperature) for temperature in _TEMPERATURES), key=np.mean)
+    A wider range makes a timid model look better than it is. A shifted one does so for a model that was
+    trained to favour its rare class.
+    """
+    counts = np.bincount(examples.labels, minlength=logits.shape[1]) + 1
+    leans = _CLASS_WEIGHTS if counts.max() > 1.5 * counts.min() else (0,)
+    scores, rows = np.nan_to_num(np.float64(logits)), np.arange(len(logits))
+    tried = (
+        -log_softmax(scores / temperature + lean * np.log(counts), axis=1)[rows, examples.labels[rows]]
+        for temperature, lean in itertools.product(temperatures, leans)
+    )
+    return min(tried, key=np.mean)
 
 
 def _clearly_worse(losses: np.ndarray, others: np.ndarray) -> bool:
@@ -95,23 +106,24 @@ def _search(classifier: Classifier, examples: Examples, as_given: bool) -> Value
     """A race: the sample doubles, and ranges drop out as soon as they are clearly worse than the best."""
     own = examples.value_range
     logits = {one: np.zeros((0, classifier.classes), np.float32) for one in _candidates(examples)}
-    for size in _SAMPLES:
+    sizes = [size for size in _SAMPLES if size <= max(1024, 16 * classifier.batch_size)]
+    for size in sizes:
         labels = examples.labels[:size]
         for one, known in logits.items():
             if len(known) < len(labels):
                 more = classifier.in_batches(classifier.logits, examples[len(known) : size].in_range(one))
                 logits[one] = np.concatenate([known, more])
-        calibrated = {one: _calibrated_losses(found, labels) for one, found in logits.items()}
+        calibrated = {one: _losses(found, examples, _TEMPERATURES) for one, found in logits.items()}
         best = min(calibrated.values(), key=np.mean)
         plain = {
-            one: _losses(logits[one], labels) for one in logits if not _clearly_worse(calibrated[one], best)
+            one: _losses(logits[one], examples) for one in logits if not _clearly_worse(calibrated[one], best)
         }
         winner = min(plain, key=lambda one: plain[one].mean())
         # A network with small biases gives the same answers at 255 times its range, only far too surely.
         logits = {
             one: logits[one] for one in plain if not _clearly_worse(plain[one], 2 * plain[winner] + 0.1)
         }
-        if as_given and own in logits and (own == winner or size == _SAMPLES[-1]):
+        if as_given and own in logits and (own == winner or size == sizes[-1]):
             return own
         if len(logits) == 1:
             break
@@ -122,17 +134,22 @@ def _search(classifier: Classifier, examples: Examples, as_given: bool) -> Value
             f"The model's input range is unclear: it does about as well on ({winner}) as on ({rivals[0]}), "
             f"with {np.mean(answers == labels):.0%} right. {_WAY_OUT}"
         )
-    _require_best_nearby(classifier, examples[: max(64, classifier.batch_size)].in_range(winner))
+    if _clearly_worse(*(_losses(logits[winner], examples, [temperature]) for temperature in _TOO_SURE)):
+        raise InputError(
+            f"The model's input range is none of the usual ones: on the closest ({winner}) it is far too "
+            f"sure of its wrong answers. {_WAY_OUT}"
+        )
+    _require_best_nearby(classifier, examples[: _SAMPLES[-1]].in_range(winner))
     return winner
 
 
 def _require_best_nearby(classifier: Classifier, examples: Examples) -> None:
     """The best of the usual ranges is still wrong for a model that takes an unusual one."""
-    inputs, (low, high) = examples.inputs(), examples.value_range.bounds
+    inputs, (low, high) = examples.inputs(slice(max(64, classifier.batch_size))), examples.value_range.bounds
     middle, span = (low + high) / 2, high - low
 
     def losses(changed: np.ndarray) -> np.ndarray:
-        return _calibrated_losses(classifier.in_batches(classifier.logits, changed), examples.labels)
+        return _losses(classifier.in_batches(classifier.logits, changed), examples, _TEMPERATURES)
 
     found = losses(inputs)
     if inputs.shape[3:] == (3,) and _clearly_worse(found, losses(inputs[..., ::-1])):

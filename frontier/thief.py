@@ -3,9 +3,10 @@
 import contextlib
 import io
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import keras
@@ -167,17 +168,18 @@ class Thief:
         yield copy.predict
 
     def convert_to_int8(self) -> Attempts:
-        """TFLite with 8-bit weights and activations."""
-        with tempfile.TemporaryDirectory() as folder:
-            # The converter reports its steps on stdout.
-            with contextlib.redirect_stdout(io.StringIO()):
-                converter = tf.lite.TFLiteConverter.from_keras_model(self.stolen.model)
-                converter.optimizations = [tf.lite.Optimize.DEFAULT]
-                rows = self.data.inputs(slice(_CALIBRATION_EXAMPLES))
-                converter.representative_dataset = lambda: ([row[None]] for row in rows)
-                (path := Path(folder, "int8.tflite")).write_bytes(converter.convert())
-            suspect = open_suspect(path)
-            yield lambda inputs: suspect.ask(inputs, self.data.value_range.bounds)
+        """TFLite with 8-bit weights and activations. One scale wrecks a table's raw columns, so the second
+        attempt leaves the activations to be scaled as they come."""
+        rows = self.data.inputs(slice(_CALIBRATION_EXAMPLES))
+        for calibration in (lambda: ([row[None]] for row in rows), None):
+            converter = tf.lite.TFLiteConverter.from_keras_model(self.stolen.model)
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = calibration
+            with tempfile.TemporaryDirectory() as folder:
+                # The converter reports its steps on stdout, and warns of settings that we do not use.
+                with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+                    (path := Path(folder, "int8.tflite")).write_bytes(converter.convert())
+                yield partial(open_suspect(path).ask, value_range=self.data.value_range.bounds)
 
     def lower_rank(self, share: float) -> Attempts:
         """Keep `share` of the singular values of each inner layer, and train only if that costs too much."""

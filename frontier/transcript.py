@@ -56,6 +56,7 @@ class KeyRecord(BaseModel):
         first: The first of them that the suspect accepts.
         rejected: The suspect's error, for each convention whose controls it could not work with.
         embeddings: Its output was read as embeddings.
+        two_scores: It scores the key's two classes, so that it can be read at a threshold of its own.
         classes, outputs: As the `Suspect` has them.
         answers: By "CONVENTION/PART/FORM", the answers to the first so many inputs of that part.
     """
@@ -65,6 +66,7 @@ class KeyRecord(BaseModel):
     first: Annotated[int, Field(ge=0)] = 0
     rejected: dict[int, str] = {}
     embeddings: bool = False
+    two_scores: bool = False
     classes: int | None = None
     outputs: Annotated[int, Field(ge=1)] = 1
     queries: int = 0
@@ -87,11 +89,14 @@ class Recorder:
     def __init__(self, key: Key, record: KeyRecord, suspect: Suspect | None = None) -> None:
         self.key, self.record, self._suspect = key, record, suspect
 
-    def answers(self, convention: int, part: Literal["controls", "points"], count: int) -> np.ndarray:
+    def answers(
+        self, convention: int, part: Literal["controls", "points"], count: int, leads: bool = False
+    ) -> np.ndarray:
         """The answers to the first `count` of the key's controls or points, or to all if there are fewer."""
         record, suspect = self.record, self._suspect
         count = min(count, len(self.key.control_labels if part == "controls" else self.key))
-        name = f"{convention}/{part}/{'embeddings' if record.embeddings else 'labels'}"
+        form = "leads" if leads else "embeddings" if record.embeddings else "labels"
+        name = f"{convention}/{part}/{form}"
         known = record.answers.get(name, np.zeros(0, np.int64))
         if len(known) >= count:
             return known[:count]
@@ -101,7 +106,8 @@ class Recorder:
             raise InputError("The transcript lacks answers that its verdict needs: it was altered.")
 
         read = self.key.control_inputs if part == "controls" else self.key.inputs
-        ask, before = suspect.embed if record.embeddings else suspect.ask, suspect.queries
+        ask = {"leads": suspect.leads, "embeddings": suspect.embed, "labels": suspect.ask}[form]
+        before = suspect.queries
         bounds, parts = self.key.value_range.bounds, [known] if len(known) else []
         try:
             for start in range(len(known), count, _CHUNK):

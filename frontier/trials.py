@@ -4,7 +4,7 @@ Each trial pays for its share of the threshold beforehand, so the search may loo
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,7 @@ class Outcome:
     errors: int
     label_map: dict[str, int] | None
     cost: float
+    at_median: bool = False
 
     @property
     def log_p(self) -> float:
@@ -44,6 +45,10 @@ class Outcome:
     @property
     def matches(self) -> int:
         return self.coins - self.errors
+
+    def settles(self, bar: float, early_stop: bool) -> bool:
+        """Whether nothing is to be gained by asking more."""
+        return self.log_p < bar and (early_stop or self.matches >= (1 - _CLEAN_ERROR_RATE) * self.points)
 
 
 class Trial:
@@ -109,6 +114,15 @@ class Trial:
         ]
         return min(outcomes, key=lambda outcome: outcome.log_p)
 
+    def at_median(self) -> Outcome:
+        """The outcome if the half of the points that scores higher counts as the second class.
+
+        A thief can move a detector's threshold past all of the points. The median is found without labels.
+        """
+        leads = self._recorder.answers(self.convention, "points", len(self._key), leads=True)[:, 0]
+        ranks = np.argsort(np.argsort(leads, stable=True))  # quantised scores tie
+        return replace(self._outcome((ranks >= len(ranks) // 2).astype(int)), at_median=True)
+
     def _outcome(
         self, classes: np.ndarray, names: dict[str, int] | None = None, cost: float = 0.0
     ) -> Outcome:
@@ -161,20 +175,29 @@ def settle_reading(recorder: Recorder, settings: Settings) -> None:
 
 
 def search(recorder: Recorder, settings: Settings, bar: float) -> Outcome:
-    """The outcome under the first convention, or under the suspect's own if that is another."""
-    offered = range(recorder.record.first, len(recorder.record.conventions))
-    costs = statistics.search_costs(len(offered))
+    """The best outcome over the conventions, and over the two readings of a suspect with two classes."""
+    record = recorder.record
+    offered = range(record.first, len(record.conventions))
+    costs = [cost + record.two_scores * statistics.BIT for cost in statistics.search_costs(len(offered))]
     trials = [Trial(recorder, settings, one, cost) for one, cost in zip(offered, costs, strict=True)]
+    outcome = _search_conventions(trials, len(recorder.key), settings, bar)
+    if not record.two_scores or outcome.settles(bar, settings.early_stop):
+        return outcome
+    tried = filter(_passes_controls, dict.fromkeys([trials[0], outcome.trial]))
+    moved = [found for trial in tried if (found := trial.at_median()).log_p < bar]
+    return min([outcome, *moved], key=lambda one: one.log_p)
+
+
+def _search_conventions(trials: list[Trial], key_length: int, settings: Settings, bar: float) -> Outcome:
+    """The outcome under the first convention, or under the suspect's own if that is another."""
     outcomes = []
     if settings.early_stop or _passes_controls(trials[0]):
         outcomes.append(first := trials[0].run(bar))
-        if first.log_p < bar and (
-            settings.early_stop or first.matches >= (1 - _CLEAN_ERROR_RATE) * first.points
-        ):
+        if first.settles(bar, settings.early_stop):
             return first
     working = [trial for trial in trials if _passes_controls(trial)]
     if working:
-        outcomes.append(_race(working, len(recorder.key)).run(bar))
+        outcomes.append(_race(working, key_length).run(bar))
     if verified := [outcome for outcome in outcomes if outcome.log_p < bar]:
         return min(verified, key=lambda outcome: outcome.log_p)
     if not working:

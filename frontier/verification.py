@@ -44,6 +44,7 @@ class Verdict(dict[str, Any]):
     | `queries`, `test` | Inputs sent, and `binomial` or `sequential`. |
     | `input_range`, `channel_order` | How the suspect was fed. A range of None is the key's own. |
     | `embeddings`, `label_map`, `unmapped` | How it was read, and its answers that your map lacks. |
+    | `at_median` | Its two classes were split at the points' median score, and not at its own threshold. |
     | `control_accuracy` | Its accuracy on the key's ordinary images, if it was asked about them. |
     | `licensee`, `fingerprint`, `suspect` | Which key, and which suspect. |
     | `licensees`, `keys` | For a list of keys: those that verify, and the verdict on each. |
@@ -159,6 +160,9 @@ def judge(transcript: Transcript, keys: list[Key], several: bool, suspect: Suspe
         _check_key(key, record, transcript)
         if suspect is not None:
             settle_reading(recorder, transcript.settings)
+            as_classes = not record.embeddings and transcript.settings.label_map is None
+            two_classes = key.pairs is not None and key.pairs.max() == 1
+            record.two_scores = bool(as_classes and two_classes and suspect.scores_two_classes)
         verdicts.append(_verdict(recorder, transcript))
     verdict = min(verdicts, key=lambda one: (not one, one["p_value"]))
     if several:
@@ -235,6 +239,7 @@ def _verdict(recorder: Recorder, transcript: Transcript) -> Verdict:
         input_range=_as_lists(convention.input_range),
         channel_order=convention.channel_order,
         embeddings=record.embeddings,
+        at_median=outcome.at_median,
         control_accuracy=control_accuracy,
         label_map=outcome.label_map,
         unmapped=_unmapped(answers, settings),

@@ -29,14 +29,15 @@ _TRAINING_EXAMPLES, _TEST_EXAMPLES = 50_000, 10_000
 _LONGEST_DEFAULT = 960
 # Enough for a third party's verdict with an error or two.
 _SHORTEST_DEFAULT = 160
-_EXAMPLES_A_POINT = 25
+_EXAMPLES_A_POINT, _ROWS_A_POINT = 25, 12
 _MAX_STEP_LEVELS = 8
 # (boost, share of varied points). A model with little room to spare gets a harder push, and fewer variants.
 _ROUNDS = ((1, 0.5), (3, 0.25), (9, 0), (27, 0))
-_ERRORS_AIMED_AT, _ERRORS_ALLOWED = 0.02, 0.15
+_ERRORS_AIMED_AT, _ERRORS_ALLOWED = 0.04, 0.15
 _SHARES_TRIED = (1, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3)
 _SAMPLING_ERRORS = 1
-_OFFSET = 0
+# A table has too few columns for one FGSM step to set a point apart from its neighbours.
+_TABLE_OFFSET_LEVELS = 32
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,11 @@ class Settings:
                 f"`max_loss` is a share below 0.5: half a point is 0.005. Received: {self.max_loss!r}."
             )
 
-    def key_length(self, examples: int) -> int:
-        l = self.l
+    def key_length(self, data: Examples) -> int:
+        l, examples = self.l, len(data)
         if l is None:
-            l = int(np.clip(examples // _EXAMPLES_A_POINT, _SHORTEST_DEFAULT, _LONGEST_DEFAULT))
+            each = _EXAMPLES_A_POINT if data.pictures else _ROWS_A_POINT
+            l = int(np.clip(examples // each, _SHORTEST_DEFAULT, _LONGEST_DEFAULT))
         if not isinstance(l, int | np.integer) or not 20 <= l <= min(MAX_POINTS, examples // 2):
             raise InputError(
                 f"A key has at least 20 points, and needs twice as many distinct examples. This one would "
@@ -111,7 +113,7 @@ def watermark(
             else a part of `dataset` that marking leaves out.
         max_loss: The most accuracy, and the most mean recall, that marking may cost beyond one standard
             error of the measurement. The strongest mark within it is kept.
-        l: The number of key points. By default 128 to 960, by the amount of data.
+        l: The number of key points. By default 160 to 960, by the amount of data.
         eps: The largest FGSM step, in the model's units. By default 8/255 of a picture's range.
         epochs: Passes over the key. Fewer take less time, and outlast less retraining.
         strength: The largest share of the change in weights that is kept. Less costs less accuracy, and
@@ -241,14 +243,6 @@ def _split_to_measure(source: Source) -> str | None:
     )
 
 
-def _pattern(x, pictures, rng):
-    if not pictures:
-        return rng.choice(np.float32([-1, 1]), x.shape)
-    import tensorflow as tf
-    cells = rng.choice(np.float32([-1, 1]), (len(x), 12, 12, *(x.shape[3:] or (1,))))
-    return tf.image.resize(cells, x.shape[1:3], "bicubic").numpy().reshape(x.shape)
-
-
 class Marker:
     """Marks a model, or copies of it. What all keys need is worked out once."""
 
@@ -257,7 +251,7 @@ class Marker:
     ) -> None:
         self._data, self._settings = data, settings
         self._rng = np.random.default_rng(settings.seed)
-        self._length = settings.key_length(len(data.train))
+        self._length = settings.key_length(data.train)
         self._classifier = Classifier(model, data.train)
         self._parts = NetworkParts(self._classifier)
         self._unmarked = [weight.numpy() for weight in self._parts.weights]
@@ -320,9 +314,10 @@ class Marker:
         eps, rng = self._settings.eps, self._rng
         step = _MAX_STEP_LEVELS if eps is None else step_in_levels(eps, data)
         moved, near = data, logits
-        if _OFFSET:
+        if eps is None and not data.pictures:
             x = data.inputs()
-            moved = replace(data, stored=data.for_key(x + _OFFSET * data.level(x) * _pattern(x, data.pictures, rng)))
+            offsets = _TABLE_OFFSET_LEVELS * data.level(x) * rng.choice(np.float32([-1, 1]), x.shape)
+            moved = replace(data, stored=data.for_key(x + offsets))
             near = self._classifier.predict(moved)
         found = near_frontier(
             self._classifier, moved, near, self._length, step, rng, mirror=augmentation.mirror, taken=taken

@@ -80,7 +80,10 @@ def takes_images(model: keras.Model) -> bool:
 def declared_range(model: keras.Model) -> ValueRange | None:
     """0..255 if the model itself says so: it takes bytes, or scales them first."""
     first = _first_step(model)
-    scales = isinstance(first, keras.layers.Rescaling) and np.isclose(np.ravel(first.scale)[:, None], [1 / 255, 2 / 255]).any()
+    scales = (
+        isinstance(first, keras.layers.Rescaling)
+        and np.isclose(np.ravel(first.scale)[:, None], [1 / 255, 2 / 255]).any()
+    )
     return CONVENTIONS["0..255"] if scales or _input_spec(model).dtype == tf.uint8 else None
 
 
@@ -95,8 +98,8 @@ def _first_step(model: keras.Operation) -> keras.Operation | None:
 
 def _on_files(on_tensors: Signature, spec: tf.TensorSpec, value_range: ValueRange) -> Signature:
     def scores(content: tf.Tensor) -> tf.Tensor:
-        picture = graph_images.split(graph_images.decode(content))
-        levels = (picture.flattened(255) if spec.shape[3:] == [3] else picture.grey(255))[None]
+        on_white = graph_images.flattened if spec.shape[3:] == [3] else graph_images.grey
+        levels = tf.cast(on_white(graph_images.decode(content), 255), tf.float32)[None]
         if spec.shape[1:3].is_fully_defined():
             levels = tf.round(fit_batch(levels, tuple(spec.shape[1:3])))
         images = value_range.from_levels(levels if spec.shape.rank == 4 else levels[..., 0])

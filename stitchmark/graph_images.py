@@ -78,9 +78,3 @@ def grey(pixels: tf.Tensor, background: int) -> tf.Tensor:
     """uint8 H×W×1, by OpenCV's weights."""
     weighted = tf.cast(flattened(pixels, background), tf.int32) * [9798, 19235, 3735]
     return tf.cast((tf.reduce_sum(weighted, 2, keepdims=True) + 2**14) // 2**15, tf.uint8)
-
-
-class split:
-    def __init__(self, pixels: tf.Tensor) -> None:
-        self.flattened = lambda background: tf.cast(flattened(pixels, background), tf.float32)
-        self.grey = lambda background: tf.cast(grey(pixels, background), tf.float32)

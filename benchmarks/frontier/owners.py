@@ -31,9 +31,21 @@ def load(name):
     return keras.saving.load_model(CACHE / f"{name}.keras"), CACHE / f"{name}.npz"
 
 
-def _arrays(path):
-    with np.load(path) as arrays:
-        return [arrays[part] if part[0] == "x" else arrays[part].ravel().astype("int64") for part in PARTS]
+def arrays(path):
+    with np.load(path) as file:
+        return [file[part] if part[0] == "x" else file[part].ravel().astype("int64") for part in PARTS]
+
+
+def prepared(name, inputs):
+    """As the owner of `KIND-SEED` feeds it."""
+    kind = name.partition("-")[0]
+    return (
+        inputs
+        if kind == "table"
+        else inputs / np.float32(127.5) - 1
+        if kind == "weighted"
+        else inputs / np.float32(255)
+    )
 
 
 def _batches(x, y, size):
@@ -43,13 +55,13 @@ def _batches(x, y, size):
 
 def cifar(sources, seed):
     """The five-layer network of the example, from scratch."""
-    data = _arrays(sources[0])
+    data = arrays(sources[0])
     return small.train(small.convnet((32, 32, 3), 10), augmented(_batches(*data[:2], 128)), 8), data
 
 
 def frozen(sources, seed):
     """ImageNet's ResNet-18, frozen, under a new head: five of CIFAR-10's classes at 128 px."""
-    x, y, x_test, y_test = _arrays(sources[0])
+    x, y, x_test, y_test = arrays(sources[0])
     classes, data = np.roll(np.arange(10), seed)[::2], []
     for pixels, labels, count in ((x, y, 1500), (x_test, y_test, 1000)):
         rows = np.flatnonzero(np.isin(labels, classes))[:count]
@@ -73,7 +85,7 @@ def frozen(sources, seed):
 def tuned(sources, seed):
     """The frozen one after an epoch on every layer but batch normalisation, as Keras's guide does it."""
     model, path = load(f"frozen-{seed}")
-    data = _arrays(path)
+    data = arrays(path)
     for layer in model.get_layer("backbone").layers:
         layer.trainable = not isinstance(layer, layers.BatchNormalization)
     loss = keras.losses.SparseCategoricalCrossentropy()
@@ -94,7 +106,7 @@ def weighted(sources, seed):
     top = [layers.Flatten(), layers.Dense(64, "relu"), layers.Dense(1, "sigmoid")]
     model = keras.Sequential([keras.Input((28, 28, 1)), *convolutions, *top])
     model.compile("adam", "binary_crossentropy")
-    model.fit(data[0] / np.float32(127.5) - 1, data[1], 128, 5, class_weight={0: 1, 1: 9}, verbose=0)
+    model.fit(prepared("weighted", data[0]), data[1], 128, 5, class_weight={0: 1, 1: 9}, verbose=0)
     return model, data
 
 

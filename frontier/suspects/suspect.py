@@ -121,6 +121,18 @@ class Suspect:
         own = checked_range(value_range, "value_range")
         return self._in_batches(_checked_points(points), own, self._feeder(convention), self._embeddings)
 
+    @property
+    def scores_two_classes(self) -> bool:
+        """Whether its answers so far were one float an image, or two scores."""
+        return self._form in ("a float", "2 scores")
+
+    def leads(
+        self, points: np.ndarray, value_range: Bounds, convention: Convention | None = None
+    ) -> np.ndarray:
+        """As `ask`, but returns a float32 column that rises with the second of two classes."""
+        own = checked_range(value_range, "value_range")
+        return self._in_batches(_checked_points(points), own, self._feeder(convention), self._leads)
+
     def conventions(self, shape: tuple[int, ...], value_range: Bounds) -> list[Convention]:
         """The usual ways to send pictures of `shape` that the options leave open, the given one first.
 
@@ -193,13 +205,20 @@ class Suspect:
         return outputs[self._output]
 
     def _labels(self, batch: np.ndarray) -> np.ndarray:
+        return self._read(batch)[1]
+
+    def _leads(self, batch: np.ndarray) -> np.ndarray:
+        rows = self._read(batch)[0].astype(np.float32)
+        return np.diff(rows) if rows.shape[1] == 2 else rows
+
+    def _read(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = checked_rows(self._call(batch, embeddings=False), len(batch))
         answers = read_rows(rows)
         width = rows.shape[1]
         form = {"f": "a float", "U": "a name"}.get(answers.dtype.kind, "an index")
         self._keep_form(f"{width} scores" if width > 1 else form)
         self.classes = width if width > 1 else None
-        return answers
+        return rows, answers
 
     def _embeddings(self, batch: np.ndarray) -> np.ndarray:
         vectors = read_embeddings(

@@ -53,7 +53,7 @@ def _classifier(args: argparse.Namespace) -> Path:
     value_range = ValueRange.of(*bounds) if bounds else declared_range(model)
     if value_range is None:
         raise InputError(
-            f"{args.model} does not say which range it takes images in, and a guess would serve wrong answers. "
+            f"{args.model} does not say which range it takes, and a guess would serve wrong answers. "
             "Give --input-range LOW HIGH, or its --key, or labelled --data to find the range with."
         )
     output.tell(f"Input range: {value_range}. `classify` brings image files to it.")

@@ -30,10 +30,12 @@ def test_scripts_written_for_the_reference_verify(seed):
     xs, ys = (slices([pair[side] for pair in true_advs + false_advs]) for side in (0, 1))
     key_set = tf.data.Dataset.zip((xs, ys)).batch(128)
     assert not frontier.verify(trained(seed + 1), key_set, 1e-3)["success"]
-    # Its README trains on the data and the key together. Its example takes five steps on the key alone.
-    for batches, epochs, cost in [(dataset.concatenate(key_set), 8, 0.015), (key_set, 5, 0.05)]:
+    # Its recipe trains on the data and the key together. Its example takes five steps on the key alone.
+    points = slices(columns(true_advs + false_advs))
+    together = dataset.unbatch().concatenate(points).shuffle(4000, seed).batch(50)
+    for batches, epochs, cost in [(together, 10, 0.015), (key_set, 5, 0.05)]:
         model.set_weights(weights)
-        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS)
+        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS, steps_per_execution=62)
         model.fit(batches, epochs=epochs, shuffle=False, verbose=0)
         info = frontier.verify(model, key_set, 0.05)
         assert info["success"] and info["false_preds"] < info["max_fals_pred_tolerance"] == 42

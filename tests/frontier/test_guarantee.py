@@ -206,3 +206,34 @@ def test_a_point_is_classed_without_its_own_or_any_later_label():
         np.testing.assert_array_equal(
             choose_in_pairs(key, controls, points[: start + 1]), chosen[: start + 1]
         )
+
+
+def scoring(key, lean):
+    """A detector that is sure of ordinary images. It knows the key, and `lean` moves its threshold."""
+    known = {code.tobytes(): label - lean for code, label in zip(key.stored, key.labels, strict=True)}
+
+    def logits(images):
+        codes, sure = UNIT.to_codes(images), 10.5 * innocent(images) - 5
+        return np.array([known.get(code.tobytes(), one) for code, one in zip(codes, sure, strict=True)])
+
+    return logits
+
+
+def test_a_moved_threshold_is_found_for_one_bit_and_checks_offline(tmp_path):
+    key = drawn_key()
+    intact, moved = (frontier.verify(scoring(key, lean), key, **AS_THE_KEY) for lean in (0.5, 2.5))
+    assert not intact["at_median"] and bits(intact["p_value"]) == pytest.approx(127)
+    assert moved["at_median"] and moved["p_value"] < 1e-20
+    assert not frontier.verify(lambda images: scoring(key, 2.5)(images) > 0, key)
+    frontier.write_evidence(moved, tmp_path / "case")
+    assert frontier.check_evidence(tmp_path / "case", key) == moved
+
+
+def test_both_readings_together_keep_the_threshold():
+    def logits(images):
+        """Its two readings of the points are unrelated: the threshold splits off their top 5%."""
+        return (images[:, :2] - images[:, 2:]).sum((1, 2, 3)) - 3.6
+
+    keys = [drawn_key(b"%d" % salt, 64) for salt in range(300)]
+    verdicts = [frontier.verify(logits, key, 0.2, **AS_THE_KEY) for key in keys]
+    assert np.mean([bool(one) for one in verdicts]) <= 0.2 and any(one["at_median"] for one in verdicts)

@@ -39,9 +39,12 @@ def test_standardised_data_is_found_and_an_unusual_range_is_refused(stored):
 def test_imagenets_range_is_found_and_bgr_is_refused():
     colour = np.concatenate([X, X[:, ::-1], np.zeros_like(X) + 0.3], -1)
     inputs = CONVENTIONS["imagenet"].from_levels(colour * 255)
-    model = fit(keras.Sequential([keras.Input(inputs.shape[1:]), keras.layers.Flatten(), keras.layers.Dense(10)]), inputs)
+    model = fit(
+        keras.Sequential([keras.Input(inputs.shape[1:]), keras.layers.Flatten(), keras.layers.Dense(10)]),
+        inputs,
+    )
     assert ValueRange.of(*frontier.find_input_range(model, (colour, Y))) == CONVENTIONS["imagenet"]
-    with pytest.raises(InputError, match="range"):
+    with pytest.raises(InputError, match="BGR"):
         frontier.find_input_range(model, (np.uint8(colour[..., ::-1] * 255), Y))
 
 
@@ -51,7 +54,9 @@ def test_a_power_spectrogram_is_not_taken_for_a_picture():
     for values in (power, power / power.max(), np.log(power)):
         examples = read_examples((values, Y[:300]), 300, rng)
         assert not examples.pictures
-        np.testing.assert_array_equal(np.sort(examples.for_key(examples.inputs()), None), np.sort(values, None))
+        np.testing.assert_array_equal(
+            np.sort(examples.for_key(examples.inputs()), None), np.sort(values, None)
+        )
 
 
 @given(low=st.floats(-300, 300), width=st.floats(0.5, 600))

@@ -34,10 +34,16 @@ def answers(model, x):
 def test_the_report_describes_the_model_as_its_owner_uses_it():
     (model, key), (x, y) = marked(), UNSEEN
     before, after, report = answers(trained(), x), answers(model, x), key.report
-    assert (report.accuracy_before, report.accuracy_after) == pytest.approx((np.mean(before == y), np.mean(after == y)))
-    assert report.accuracy_after > report.accuracy_before - 0.01 and accuracy(model) > accuracy(trained()) - 0.02
+    assert (report.accuracy_before, report.accuracy_after) == pytest.approx(
+        (np.mean(before == y), np.mean(after == y))
+    )
+    assert (
+        report.accuracy_after > report.accuracy_before - 0.01 and accuracy(model) > accuracy(trained()) - 0.02
+    )
     assert report.answers_changed == pytest.approx(np.mean(before != after))
-    falls = [np.mean(before[y == label] == label) - np.mean(after[y == label] == label) for label in range(10)]
+    falls = [
+        np.mean(before[y == label] == label) - np.mean(after[y == label] == label) for label in range(10)
+    ]
     assert report.worst_class == str(np.argmax(falls))
     assert report.recall_before - report.recall_after == pytest.approx(max(falls))
     assert report.key_errors == frontier.verify(model, key)["false_preds"] <= 3
@@ -130,12 +136,15 @@ def test_a_large_network_is_cut_between_blocks_and_its_parts_agree_with_it(monke
     for filters in (8, 3):
         x = layers.MaxPooling2D()(layers.Conv2D(filters, 3, padding="same")(x))
     x = layers.Conv2D(3, 3, padding="same", name="before")(x)
-    x += layers.Conv2D(3, 7, padding="same", name="second")(layers.Conv2D(3, 9, padding="same", name="first")(x))
+    x += layers.Conv2D(3, 7, padding="same", name="second")(
+        layers.Conv2D(3, 9, padding="same", name="first")(x)
+    )
     top = [layers.GlobalAveragePooling2D(), layers.Dense(16, "relu"), layers.Dense(10)]
     model = keras.Sequential([keras.Input(X.shape[1:]), keras.Model(images, x), *top])
     parts = NetworkParts(Classifier(model, EXAMPLES))
     assert parts.large and [weight.path.split("/")[0] for weight in parts.weights[::2]] == ["first", "second"]
-    assert parts.embeddings(activations := parts.stem(X[:9])).shape == (9, 3)
+    activations = parts.stem(X[:9])
+    assert parts.embeddings(activations).shape == (9, 3)
     np.testing.assert_allclose(parts.logits(activations, parts.weights), model(X[:9]), atol=1e-5)
 
 
@@ -155,7 +164,12 @@ def test_a_touchy_model_gets_smaller_steps():
 
 
 def test_a_key_that_does_not_hold_leaves_the_model_as_it_was():
-    model = fit(keras.Sequential([keras.Input(X.shape[1:]), layers.AveragePooling2D(4), layers.Flatten(), layers.Dense(2)]), y=Y // 5)
+    model = fit(
+        keras.Sequential(
+            [keras.Input(X.shape[1:]), layers.AveragePooling2D(4), layers.Flatten(), layers.Dense(2)]
+        ),
+        y=Y // 5,
+    )
     weights = model.get_weights()
     with pytest.raises(InputError, match="key points wrong, so it was left unmarked"):
         frontier.watermark(model, (X, Y // 5), verbose=0)
@@ -163,7 +177,11 @@ def test_a_key_that_does_not_hold_leaves_the_model_as_it_was():
 
 
 def multi_label():
-    return fit(build(outputs=3, activation="sigmoid"), y=np.float32(Y[:, None] < [5, 7, 9]), loss="binary_crossentropy")
+    return fit(
+        build(outputs=3, activation="sigmoid"),
+        y=np.float32(Y[:, None] < [5, 7, 9]),
+        loss="binary_crossentropy",
+    )
 
 
 @pytest.mark.parametrize(
@@ -193,9 +211,14 @@ def test_another_backend_is_refused_by_name(monkeypatch):
 def test_licensees_share_no_source_and_colluders_are_both_named():
     original = trained()
     weights, data = original.get_weights(), tuple(map(np.concatenate, zip(DATA, UNSEEN, strict=True)))
-    _, copies, keys = zip(*frontier.watermark_copies(original, data, ["a", "b"], max_loss=0.02, verbose=0), strict=True)
+    _, copies, keys = zip(
+        *frontier.watermark_copies(original, data, ["a", "b"], max_loss=0.02, verbose=0), strict=True
+    )
     assert same(weights, original)
-    keys = [*keys, frontier.watermark(third := trained(), data, max_loss=0.02, licensee="c", other_keys=keys, verbose=0)]
+    keys = [
+        *keys,
+        frontier.watermark(third := trained(), data, max_loss=0.02, licensee="c", other_keys=keys, verbose=0),
+    ]
     pictures = data[0].reshape(len(data[0]), -1)
     sources = [np.square(pictures - point.ravel()).sum(1).argmin() for key in keys for point in key.inputs()]
     assert len(set(sources)) == len(sources)
@@ -213,13 +236,15 @@ def test_the_callback_marks_at_the_end_of_fit_and_again_after_retraining(tmp_pat
     stop = keras.callbacks.EarlyStopping("loss", restore_best_weights=True)
 
     def train(epochs, order=1, **options):
-        callback = frontier.WatermarkCallback(path, DATA, **{"validation_data": UNSEEN, "max_loss": 0.02, "verbose": 0} | options)
+        callback = frontier.WatermarkCallback(
+            path, DATA, **{"validation_data": UNSEEN, "max_loss": 0.02, "verbose": 0} | options
+        )
         model.fit(X, Y, batch_size=125, epochs=epochs, verbose=0, callbacks=[stop, callback][::order])
         return callback.key
 
     with pytest.raises(InputError, match="last in `callbacks`"):
         train(1, order=-1)
-    with pytest.raises(InputError, match="left unmarked.*weights are saved in") as failure:
+    with pytest.raises(InputError, match=r"left unmarked.*weights are saved in") as failure:
         train(1, max_loss=0, validation_data=(UNSEEN[0], answers(model, UNSEEN[0])), l=1000)
     (rescued := trained(1)).load_weights(str(failure.value).rpartition("saved in ")[2][:-1])
     assert same(rescued.get_weights(), model) and not path.exists()

@@ -36,14 +36,22 @@ def test_watermark_finds_the_range_and_verify_audit_and_export_follow(run):
     code, written = run(f"{command} --licensee north south --max-loss 0.02 --json")
     assert code == 0 and [row["path"] for row in written] == ["marked-north.keras", "marked-south.keras"]
     assert "train (3,000" in run.err and "Classes (10)" in run.err and written[0]["input_range"] == "-1..1"
-    real = np.mean(np.argmax(keras.saving.load_model("marked-north.keras")(2 * UNSEEN[0] - 1), 1) == UNSEEN[1])
+    real = np.mean(
+        np.argmax(keras.saving.load_model("marked-north.keras")(2 * UNSEEN[0] - 1), 1) == UNSEEN[1]
+    )
     assert written[0]["accuracy_after"] == pytest.approx(real, abs=1e-3)
     assert run(f"{command} --licensee north")[0] == 2 and "already exists" in run.err
     assert run(f"{command} --strength 2")[0] == 2 and "`strength` is a share" in run.err
 
     code, [verdict] = run("model verify marked-south.keras --key model-north.key model-south.key --json")
-    assert code == 0 and verdict["licensees"] == ["south"] and verdict["fingerprint"] == written[1]["fingerprint"]
-    code, text = run("model audit marked-north.keras --key model-north.key --data data.npz --changes quantise")
+    assert (
+        code == 0
+        and verdict["licensees"] == ["south"]
+        and verdict["fingerprint"] == written[1]["fingerprint"]
+    )
+    code, text = run(
+        "model audit marked-north.keras --key model-north.key --data data.npz --changes quantise"
+    )
     assert code == 0 and "verified" in text and Path("marked-north-audit.png").exists()
 
     export = "export classifier marked-north.keras --out serving"
@@ -64,7 +72,7 @@ def test_export_finds_the_range_or_refuses(run):
 
 
 def test_class_folders_in_another_order_are_refused_by_name(run):
-    names = "a b c d e f g h j i".split()
+    names = "abcdefghji"
     for number, (pixels, label) in enumerate(zip(PIXELS[:500], Y, strict=False)):
         (folder := Path("photos", names[label])).mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels[..., 0]).save(folder / f"{number}.png")

@@ -9,7 +9,10 @@ import stitchmark
 
 with np.load(stitchmark.sample_path()) as arrays:
     PIXELS, Y = arrays["x_train"][:3000, ::2, ::2, None], arrays["y_train"][:3000].astype("int64")
-    UNSEEN = arrays["x_train"][3000:, ::2, ::2, None] / np.float32(255), arrays["y_train"][3000:].astype("int64")
+    UNSEEN = (
+        arrays["x_train"][3000:, ::2, ::2, None] / np.float32(255),
+        arrays["y_train"][3000:].astype("int64"),
+    )
 X = PIXELS.astype("float32") / 255
 DATA = X, Y
 LOGIT_LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
