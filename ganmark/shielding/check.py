@@ -18,7 +18,8 @@ from stitchmark.pixels import flatten
 MIN_IMAGES = 100
 # The largest images to train on, and how many of those and of 32 px ones.
 _SIDE, _MOST_LARGE, _MOST_SMALL = 64, 8_000, 20_000
-_MOST_HELD_OUT, _BATCH_SIZE, _LEAST_STEPS = 2_000, 64, 400
+_MOST_HELD_OUT, _BATCH_SIZE = 2_000, 64
+_LEAST_STEPS, _MOST_STEPS = 400, 900
 # Of what clean data gives above guessing, a shield that holds leaves a trainer at most this share.
 KEPT_SHARE = 0.25
 _LEARNT, _CONFIDENCE = 0.1, 0.95
@@ -115,7 +116,7 @@ def check_shield(
     Args:
         source: The data before shielding.
         licence: From `licence_for`.
-        epochs: By default 6, and up to 30 on few images.
+        epochs: By default from 3 on many images to 30 on few.
         seed: Of the sample and its order.
         verbose: As in Keras.
 
@@ -127,7 +128,8 @@ def check_shield(
     """
     clean, hidden, labels = _sample(source, licence, np.random.default_rng(seed))
     held = min(len(labels) // 5, _MOST_HELD_OUT)
-    epochs = epochs or min(30, max(6, math.ceil(_LEAST_STEPS * _BATCH_SIZE / (len(labels) - held))))
+    steps = math.ceil((len(labels) - held) / _BATCH_SIZE)
+    epochs = epochs or min(30, max(6, math.ceil(_LEAST_STEPS / steps)), _MOST_STEPS // steps)
 
     import tensorflow as tf
 

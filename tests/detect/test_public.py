@@ -17,13 +17,14 @@ from places import FIXTURES
 
 import detect
 import ganmark
-from detect.public import features, storage
+from detect.public import features, features_v1, storage
 from detect.public.calibration import Calibration, cutoff_rank, images_needed
 from detect.public.distil import MIN_IMAGES
 from detect.public.examples import Examples, throwaway_mark
 from detect.public.train import train_student
-from ganmark.keyed import mark_key
-from stitchmark import InputError, edits
+from ganmark.keyed import PUBLIC_ORBITS, mark_key
+from stitchmark import InputError, Secret, edits
+from stitchmark.imagefile import read_pixels
 
 FIXTURE = FIXTURES / "detector-v1"
 KEY = mark_key(SECRET.current)
@@ -183,12 +184,23 @@ assert first.numpy() == second.numpy() != 0
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_format_1_gives_the_logit_that_it_gave_when_written():
-    expected = json.loads((FIXTURE / "expected.json").read_text())
-    finding = detect.PublicDetector.load(FIXTURE).find(PHOTO, 0.2)
-    assert (finding.logit, finding.p_value) == pytest.approx(
-        (expected["logit"], expected["p_value"]), rel=1e-3
-    )
+@pytest.mark.parametrize("name", ["detector-v1", "detector-v2"])
+def test_every_version_gives_the_logit_that_it_gave_when_written(name):
+    expected = json.loads((FIXTURES / name / "expected.json").read_text())
+    finding = detect.PublicDetector.load(FIXTURES / name).find(PHOTO, 0.2)
+    assert {"logit": finding.logit, "p_value": finding.p_value} == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_version_1_detector_sees_in_a_new_mark_the_peaks_that_it_learnt_from_old_ones():
+    def spectrum(pixels):
+        return features_v1.folded_spectrum(features.brightness(pixels)).numpy()[..., 0]
+
+    old, secret = read_pixels(FIXTURES / "marked-v1.jpg"), Secret.load(FIXTURES / "secret-v1.json")
+    photo = edits.fit(PHOTO, max(old.shape))
+    new, strangers = (edits.jpeg(ganmark.mark(photo, each, refine=False), 90) for each in (secret, SECRET))
+    peaks = spectrum(old) >= np.sort(spectrum(old), None)[-PUBLIC_ORBITS]
+    before, now, other = (spectrum(pixels)[peaks].mean() for pixels in (old, new, strangers))
+    assert now > 0.8 * before and other < 0.3 * before
 
 
 @pytest.mark.parametrize("name", ["detector.json", "detector.npz"])
