@@ -134,11 +134,6 @@ def _search(classifier: Classifier, examples: Examples, as_given: bool) -> Value
             f"The model's input range is unclear: it does about as well on ({winner}) as on ({rivals[0]}), "
             f"with {np.mean(answers == labels):.0%} right. {_WAY_OUT}"
         )
-    if _clearly_worse(*(_losses(logits[winner], examples, [temperature]) for temperature in _TOO_SURE)):
-        raise InputError(
-            f"The model's input range is none of the usual ones: on the closest ({winner}) it is far too "
-            f"sure of its wrong answers. {_WAY_OUT}"
-        )
     _require_best_nearby(classifier, examples[: _SAMPLES[-1]].in_range(winner))
     return winner
 
@@ -151,7 +146,13 @@ def _require_best_nearby(classifier: Classifier, examples: Examples) -> None:
     def losses(changed: np.ndarray) -> np.ndarray:
         return _losses(classifier.in_batches(classifier.logits, changed), examples, _TEMPERATURES)
 
-    found = losses(inputs)
+    logits = classifier.in_batches(classifier.logits, inputs)
+    if _clearly_worse(*(_losses(logits, examples, [temperature]) for temperature in _TOO_SURE)):
+        raise InputError(
+            f"The model's input range is none of the usual ones: on the closest ({examples.value_range}) it "
+            f"is far too sure of its wrong answers. {_WAY_OUT}"
+        )
+    found = _losses(logits, examples, _TEMPERATURES)
     if inputs.shape[3:] == (3,) and _clearly_worse(found, losses(inputs[..., ::-1])):
         raise InputError(
             "The model takes its channels as BGR, and the data is RGB. Give data that is prepared as the "

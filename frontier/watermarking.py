@@ -27,6 +27,8 @@ MAX_LOSS = 0.005
 _TRAINING_EXAMPLES, _TEST_EXAMPLES = 50_000, 10_000
 # With the controls, a full check stays near 1,024 queries.
 _LONGEST_DEFAULT = 960
+# Few columns leave little room between points.
+_LONGEST_FOR_TABLES = 400
 # Enough for a third party's verdict with an error or two.
 _SHORTEST_DEFAULT = 160
 _EXAMPLES_A_POINT, _ROWS_A_POINT = 25, 12
@@ -74,8 +76,8 @@ class Settings:
     def key_length(self, data: Examples) -> int:
         l, examples = self.l, len(data)
         if l is None:
-            each = _EXAMPLES_A_POINT if data.pictures else _ROWS_A_POINT
-            l = int(np.clip(examples // each, _SHORTEST_DEFAULT, _LONGEST_DEFAULT))
+            wanted = examples // _EXAMPLES_A_POINT if data.pictures else min(examples // _ROWS_A_POINT, _LONGEST_FOR_TABLES)
+            l = int(np.clip(wanted, _SHORTEST_DEFAULT, _LONGEST_DEFAULT))
         if not isinstance(l, int | np.integer) or not 20 <= l <= min(MAX_POINTS, examples // 2):
             raise InputError(
                 f"A key has at least 20 points, and needs twice as many distinct examples. This one would "

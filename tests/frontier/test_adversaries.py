@@ -32,10 +32,10 @@ def test_scripts_written_for_the_reference_verify(seed):
     assert not frontier.verify(trained(seed + 1), key_set, 1e-3)["success"]
     # Its recipe trains on the data and the key together. Its example takes five steps on the key alone.
     points = slices(columns(true_advs + false_advs))
-    together = dataset.unbatch().concatenate(points).shuffle(4000, seed).batch(50)
-    for batches, epochs, cost in [(together, 10, 0.015), (key_set, 5, 0.05)]:
+    together = dataset.unbatch().concatenate(points.repeat(5)).shuffle(4000, seed).batch(50)
+    for batches, epochs, cost in [(together, 6, 0.015), (key_set, 5, 0.05)]:
         model.set_weights(weights)
-        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS, steps_per_execution=62)
+        model.compile(keras.optimizers.SGD(0.01, momentum=0.9), LOGIT_LOSS, steps_per_execution=70)
         model.fit(batches, epochs=epochs, shuffle=False, verbose=0)
         info = frontier.verify(model, key_set, 0.05)
         assert info["success"] and info["false_preds"] < info["max_fals_pred_tolerance"] == 42
