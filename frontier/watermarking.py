@@ -76,7 +76,11 @@ class Settings:
     def key_length(self, data: Examples) -> int:
         l, examples = self.l, len(data)
         if l is None:
-            wanted = examples // _EXAMPLES_A_POINT if data.pictures else min(examples // _ROWS_A_POINT, _LONGEST_FOR_TABLES)
+            wanted = (
+                examples // _EXAMPLES_A_POINT
+                if data.pictures
+                else min(examples // _ROWS_A_POINT, _LONGEST_FOR_TABLES)
+            )
             l = int(np.clip(wanted, _SHORTEST_DEFAULT, _LONGEST_DEFAULT))
         if not isinstance(l, int | np.integer) or not 20 <= l <= min(MAX_POINTS, examples // 2):
             raise InputError(
