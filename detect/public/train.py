@@ -35,12 +35,28 @@ class Schooling:
     pretrained: bool = True
 
 
+class _BatchedConv2D(keras.layers.Conv2D):
+    """One matrix product for the whole batch. TensorFlow's gradient makes one an image, slow on tiny maps."""
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        sizes, strides = (1, *self.kernel_size, 1), (1, *self.strides, 1)
+        patches = tf.image.extract_patches(inputs, sizes, strides, (1, 1, 1, 1), self.padding.upper())
+        return tf.tensordot(patches, tf.reshape(kernel, (-1, self.filters)), 1)
+
+
 def new_student(pretrained: bool) -> keras.Model:
     """The last two stages see four cells at most, yet hold 94% of the weights. Their kernels stay fixed."""
-    student = resnet18(1, pretrained=pretrained, input_shape=SHAPE)
-    for layer in student.layers:
+
+    def for_training(layer: keras.Layer) -> keras.Layer:
         if isinstance(layer, keras.layers.Conv2D) and layer.name.startswith(("layer3", "layer4")):
-            layer.trainable = False
+            return _BatchedConv2D.from_config(
+                layer.get_config() | {"trainable": False, "kernel_initializer": "zeros"}
+            )
+        return layer
+
+    network = resnet18(1, pretrained=pretrained, input_shape=SHAPE)
+    student = keras.models.clone_model(network, clone_function=for_training)
+    student.set_weights(network.get_weights())
     return student
 
 

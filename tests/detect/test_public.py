@@ -19,9 +19,10 @@ import detect
 import ganmark
 from detect.public import features, features_v1, storage
 from detect.public.calibration import Calibration, cutoff_rank, images_needed
+from detect.public.detector import Scorer
 from detect.public.distil import MIN_IMAGES
 from detect.public.examples import Examples, throwaway_mark
-from detect.public.train import train_student
+from detect.public.train import new_student, train_student
 from ganmark.keyed import PUBLIC_ORBITS, mark_key
 from stitchmark import InputError, Secret, edits
 from stitchmark.imagefile import read_pixels
@@ -53,6 +54,13 @@ def test_a_distilled_detector_finds_its_mark_and_no_other(published):
         assert detector.find(edit(marked_photo()))
     assert not detector.find(PHOTO)
     assert not any(detector.find(ganmark.mark(PHOTO, secret_number(n), refine=False)) for n in (2, 3, 4))
+
+
+def test_the_network_that_is_stored_answers_as_the_one_that_was_trained():
+    student = new_student(pretrained=False)
+    scorer = Scorer({storage.CYCLES: KEY.public.cycles, **storage.weight_arrays(student)}, 2)
+    shown = scorer.features(features.brightness(PHOTO))
+    assert scorer(PHOTO) == pytest.approx(float(student(shown[None])[0, 0]), rel=0.02)
 
 
 def test_the_features_show_the_public_layer_at_any_scale():
