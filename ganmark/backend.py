@@ -92,6 +92,12 @@ def box(plane: np.ndarray, side: int) -> np.ndarray:
     return cv2.sepFilter2D(plane, -1, line, line, borderType=cv2.BORDER_REPLICATE)
 
 
+def curvature(plane: np.ndarray, axis: int) -> np.ndarray:
+    """Second differences along one axis."""
+    line = np.array([[1, -2, 1]], np.float32)
+    return cv2.filter2D(plane, -1, line if axis else line.T, borderType=cv2.BORDER_REPLICATE)
+
+
 def erode(plane: np.ndarray, side: int) -> np.ndarray:
     return cv2.erode(plane, np.ones((side, side), np.uint8))
 

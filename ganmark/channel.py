@@ -54,8 +54,15 @@ def _denoised(image: tf.Tensor, strength: tf.Tensor) -> tf.Tensor:
     return image - detail * strength**2 / (power + strength**2)
 
 
+def _redrawn(image: tf.Tensor, grain: tf.Tensor) -> tf.Tensor:
+    """As an autoencoder does: fine detail is dropped, and other detail of the same strength is made up."""
+    smooth = _blurred(image, 1.6)
+    power = xp.blur(tf.reduce_mean(tf.square(image - smooth), 2), 2.0)[..., None]
+    return smooth + tf.stop_gradient(tf.sqrt(power)) * (0.8 * grain[..., :1] + 0.2 * grain)
+
+
 def edited(image: tf.Tensor) -> list[tf.Tensor]:
-    """H×W×3 RGB 0..255 after light JPEG, heavy JPEG, noise with blur, and an eraser. Sides divide by 16."""
+    """RGB 0..255 after light and heavy JPEG, noise with blur, an eraser and redrawing. Sides divide by 16."""
 
     def between(low: float, high: float) -> tf.Tensor:
         return tf.random.uniform((), low, high)
@@ -66,4 +73,5 @@ def edited(image: tf.Tensor) -> list[tf.Tensor]:
         _jpeg(image, between(0.6, 1.7)) + 0.4 * grain,
         _blurred(image, 0.8) + between(0.5, 6) * grain,
         _denoised(image, between(1, 4)) + 0.6 * grain,
+        _redrawn(image, grain) + 0.4 * grain,
     ]

@@ -1,13 +1,13 @@
 """Add the mark and its refinement to pixels, within a budget of distortion."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 
-from ganmark import backend, grid, message, pattern, visibility
+from ganmark import backend, grid, message, pattern, pixel_art, visibility
 from ganmark.backend import Array, Backend
 from ganmark.bands import TO_YCC, Patch, Pyramid
 from ganmark.generator import Generator, shipped_generator
@@ -34,13 +34,14 @@ class Budget(NamedTuple):
 PLAIN = Budget(mean_square(45.05), mean_square(45.05) - 1 / 12)
 REFINED = Budget(mean_square(41.05), 3.95)
 # The share of the mark's energy that goes to a large picture's second mark.
-DETAIL_SHARE = 0.25
+DETAIL_SHARE = 0.32
 # How far a refined mark takes a sample towards its lattice, and the share of energy that the finer one needs.
 _PULL, _FINE_SHARE = 0.88, 0.09
 # Sparing flat colour, or white, must leave the mark this share of the room that it would have had.
 LEAST_ROOM = 0.45
-# Small or sparse pictures hold a readable mark only at more than the default strength.
-STRONGER = (1.25, 1.6, 2.2)
+# Small or sparse pictures need more than the default. A strength multiplies both the limit, which is an
+# amplitude, and the budget, which is a square: flat art runs into the limit long before the budget.
+STRONGER = (1.5, 2.2, 3.3, 5.0)
 # The refinement aims a little under the budget, since rounding adds to it.
 FILL = 0.98
 _ROWS = 256
@@ -73,11 +74,11 @@ def marked_chips(
     return pyramid.unpadded(spread + (coarse + fine)[..., None])
 
 
-def limit_of(pyramid: Pyramid, opaque: Array, spare: Array) -> Array:
-    """The strongest change at each chip. `opaque` is 0 where nothing of the picture shows, and else 1."""
+def limits_of(pyramid: Pyramid, opaque: Array) -> list[Array]:
+    """For each of `Spare`, the strongest change at each chip. `opaque` is 0 where nothing shows, else 1."""
     luma, xp = pyramid.luma[1], pyramid.xp
-    room = visibility.room(luma, spare, xp) * pyramid.valid[1] * pyramid.padded(opaque)
-    return visibility.strength_limit(luma, xp) * room
+    limit = visibility.strength_limit(luma, xp) * pyramid.valid[1] * pyramid.padded(opaque)
+    return [limit * room for room in visibility.rooms(luma, xp)]
 
 
 def with_detail(
@@ -143,29 +144,30 @@ class Embedding:
         self._payload = pattern.Payload(
             pattern.best_nonce(self._correlation), codeword, np.float32(number is not None)
         )
-        self._limit = cache(partial(_limit, pixels, self._correlation.pyramid))
+        self._limits = _limits(pixels, self._correlation.pyramid)
+        self._blocks = pixel_art.blocks_of(pixels)
         detail = grid.detail_shape(pixels.shape[:2])
         self._detail = detail and Patch.whole(pixels, detail)
 
     def plan(self) -> Iterator[tuple[float, Spare]]:
         """The strengths to try, with what each spares, from the least change to the most."""
-        if self._limit(Spare.FLAT_COLOUR)[self._correlation.pyramid.valid[1] > 0].all():
-            yield 1.0, Spare.FLAT_COLOUR
-        else:
-            worth = worth_trying([np.count_nonzero(self._limit(spare)) for spare in Spare])
-            yield from ((1.0, spare) for spare in Spare if worth[spare])
+        worth = worth_trying([np.count_nonzero(limit) for limit in self._limits])
+        yield from ((1.0, spare) for spare in Spare if worth[spare])
         yield from ((strength, Spare.MARGINS) for strength in STRONGER)
 
     def pixels(
         self, strength: float = 1.0, spare: Spare = Spare.MARGINS, classifier: Classifier | None = None
     ) -> np.ndarray:
         """The marked picture, at a multiple of the default strength, refined if there is a `classifier`."""
-        limit, pyramid = strength * self._limit(spare), self._correlation.pyramid
+        limit, pyramid = strength * self._limits[spare], self._correlation.pyramid
         change = self._change(np.float32(strength), spare)
-        add = partial(
-            _added, self._original, keep_white=spare != Spare.MARGINS and spares_white(pyramid, limit)
-        )
-        budget, refinement, scale = self._budget.whole * strength**2, None, 1.0
+        keep_white = spare != Spare.MARGINS and spares_white(pyramid, limit)
+
+        def add(change: np.ndarray, refinement: np.ndarray | None, scale: float) -> np.ndarray:
+            marked = _added(self._original, change, refinement, scale, keep_white)
+            return self._blocks.evened(marked) if self._blocks else marked
+
+        budget, refinement, scale = self._budget.whole * strength, None, 1.0
         marked = add(change, None, scale)
         if classifier is not None:
             from ganmark.refinement import refinement_of
@@ -179,22 +181,22 @@ class Embedding:
         return marked
 
     def _change(self, strength: np.float32, spare: Spare) -> np.ndarray:
-        same, energy = (self._key, self._payload, self._generator), self._budget.mark * strength**2
+        same, energy = (self._key, self._payload, self._generator), self._budget.mark * strength
         if not self._detail:
-            return marked_chips(self._correlation, *same, strength * self._limit(spare), energy)
+            return marked_chips(self._correlation, *same, strength * self._limits[spare], energy)
         change = marked_chips(
-            self._correlation, *same, strength * self._limit(spare), (1 - DETAIL_SHARE) * energy
+            self._correlation, *same, strength * self._limits[spare], (1 - DETAIL_SHARE) * energy
         )
-        limit = strength * _limit(self._original, Pyramid(self._detail), spare)
+        limit = strength * _limits(self._original, Pyramid(self._detail))[spare]
         return with_detail(change, self._detail, *same, limit, DETAIL_SHARE * energy)
 
 
-def _limit(pixels: np.ndarray, pyramid: Pyramid, spare: Spare) -> np.ndarray:
+def _limits(pixels: np.ndarray, pyramid: Pyramid) -> list[np.ndarray]:
     has_alpha = pixels.shape[2:] == (4,)
     opaque = (
         grid.resampled(pixels[..., 3], pyramid.size) > 0 if has_alpha else np.ones(pyramid.size, np.float32)
     )
-    return limit_of(pyramid, backend.floats(opaque), spare)
+    return limits_of(pyramid, backend.floats(opaque))
 
 
 def _error(original: np.ndarray, marked: np.ndarray) -> float:

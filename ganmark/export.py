@@ -146,7 +146,7 @@ class _Marker:
         codeword = message.codeword(self._key.tables.code, quarters, xp)
         payload = pattern.Payload(nonce, codeword, xp.floats(number >= 0))
 
-        limits = [embedding.limit_of(correlation.pyramid, _opaque(pixels, sides), spare) for spare in Spare]
+        limits = embedding.limits_of(correlation.pyramid, _opaque(pixels, sides))
         worth = embedding.worth_trying([xp.total(xp.floats(limit > 0)) for limit in limits])
         plan = [(1.0, spare) for spare in Spare] + [
             (strength, Spare.MARGINS) for strength in embedding.STRONGER
@@ -177,17 +177,17 @@ class _Marker:
     ) -> tf.Tensor:
         """As `Embedding.pixels`."""
         same, size = (self._key, payload, shipped_generator()), xp.shape(pixels)
-        energy, large = self._budget.mark * strength**2, grid.has_detail(size)
+        energy, large = self._budget.mark * strength, grid.has_detail(size)
         share = embedding.DETAIL_SHARE * xp.floats(large)
         change = embedding.marked_chips(correlation, *same, limit, (1 - share) * energy)
         if large:
             sides = _sides(grid.detail_sides, pixels)
             detail = _patch(pixels, sides)
-            finer = strength * embedding.limit_of(Pyramid(detail, xp), _opaque(pixels, sides), spare)
+            finer = strength * tf.gather(embedding.limits_of(Pyramid(detail, xp), _opaque(pixels, sides)), spare)
             change = embedding.with_detail(change, detail, *same, finer, share * energy, xp)
         change = xp.enlarge(change, size)
         white = (spare != Spare.MARGINS) & embedding.spares_white(correlation.pyramid, limit)
-        budget = self._budget.whole * strength**2
+        budget = self._budget.whole * strength
         marked, error = _added(pixels, change, white)
         if self._classifier is not None:
             change += self._refinement(

@@ -75,6 +75,11 @@ def box(plane: tf.Tensor, side: int) -> tf.Tensor:
     return _filtered(plane, np.full(side, 1 / side, np.float32))
 
 
+def curvature(plane: tf.Tensor, axis: int) -> tf.Tensor:
+    around = _padded(plane, 1, 1, axis)
+    return (around[:, :-2] + around[:, 2:] if axis else around[:-2] + around[2:]) - 2 * plane
+
+
 def erode(plane: tf.Tensor, side: int) -> tf.Tensor:
     return -_separably(-plane, side, lambda columns: tf.nn.max_pool2d(columns, (side, 1), 1, "VALID"))
 

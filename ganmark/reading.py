@@ -20,8 +20,8 @@ WEIGHTINGS /= np.linalg.norm(WEIGHTINGS, axis=1, keepdims=True)
 TRIES = NONCES * (len(WEIGHTINGS) + 1)
 # A copy's mark is nearly all in phase with it. Of a moved mark, chance and likeness put a small share there.
 LEAST_FIT = 0.4
-# In standard deviations: when the mark's energy can be measured, and when it is certainly there.
-_MEASURABLE, _CERTAIN = 4.0, 6.5
+# In standard deviations, when the mark's energy can be measured. A fainter mark scores only where it fits.
+_MEASURABLE = 6.5
 # Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
 _UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 17.0, 4.7, 400
 _NEIGHBOURS = 7
@@ -29,8 +29,9 @@ _NEIGHBOURS = 7
 _UNSTEADY = {4: 10.0, 8: 14.0}
 _SPREAD = np.s_[: len(SPREAD)]
 
-# The residual's filter. It is no part of the format, so a later release may read old marks better.
+# The residuals' filters. They are no part of the format, so a later release may read old marks better.
 _NOISE_FLOOR, _DAMPING, _SHARPENING = 0.3, 0.65, 0.7
+_CURVATURE_FLOOR = 9.0
 
 
 def residual(plane: Array, valid: Array | None = None, xp: Backend = backend) -> Array:
@@ -40,6 +41,15 @@ def residual(plane: Array, valid: Array | None = None, xp: Backend = backend) ->
         detail *= valid
     weighted = detail * xp.exp(-_DAMPING * xp.log(xp.blur(detail * detail, 1.5) + _NOISE_FLOOR))
     return weighted - _SHARPENING * xp.blur(weighted, 1.0)
+
+
+def band_residual(plane: Array, valid: Array, xp: Backend = backend) -> Array:
+    """As `residual`, but along each axis apart, so that a line drowns the mark only across itself."""
+    total = 0.0
+    for axis in (0, 1):
+        detail = xp.curvature(plane, axis) * valid
+        total += xp.curvature(detail / (xp.box(detail * detail, 3) + _CURVATURE_FLOOR), axis)
+    return 3 * xp.blur(total, 0.6)
 
 
 class Carriers:
@@ -101,7 +111,7 @@ class Correlation:
         phases = carriers.phases(shapes)
         self._cos, self._sin = cos, sin = xp.cos(phases[_SPREAD]), xp.sin(phases[_SPREAD])
         self.residuals = [
-            residual(plane, pyramid.valid[band.scale], xp)
+            band_residual(plane, pyramid.valid[band.scale], xp)
             for band, plane in zip(SPREAD, pyramid.planes, strict=True)
         ]
         first, second = (
@@ -266,9 +276,7 @@ class Reading:
     @property
     def transplanted(self) -> bool:
         """The mark is there, but it was made for another picture. Rule out a mark of version 1 first."""
-        if not self.fits:
-            return self.presence > _CERTAIN
-        return (
+        return not self.fits or (
             self.z < _CHANCE and self.visible.sum() > _ENOUGH_CELLS and self._sync_score() > _UNDAMAGED_SYNC
         )
 

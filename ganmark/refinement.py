@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ganmark import backend, grid, visibility
+from ganmark import graph_backend as xp
 from ganmark.classifier import Classifier, central_square
 from ganmark.comparison import CROPS
 from stitchmark.pixels import flatten
@@ -19,13 +20,13 @@ STEPS = tuple(zip((*CROPS, CROPS[0]), (1.0, 1.0, 0.8, 0.5), strict=True))
 _LEAST_ENERGY = 0.05
 
 
-def _resampling(size: tf.Tensor, picture: tf.Tensor, crop: float, side: int) -> tf.Tensor:
-    """The matrix that enlarges `size` samples to `picture` pixels, then views them as a classifier does."""
-    rows = tf.image.resize(tf.eye(size)[..., None], (picture, size), "bicubic")
-    kept = tf.cast(tf.round(crop * tf.cast(picture, tf.float32)), tf.int32)
-    return tf.image.resize(rows[(picture - kept) // 2 :][:kept], (side, size), "bicubic", antialias=True)[
-        ..., 0
-    ]
+def _resampling(length: tf.Tensor, crop: float, side: tf.Tensor | int) -> tf.Tensor:
+    """The matrix that resizes the central share `crop` of `length` samples to `side`, with anti-aliasing."""
+    kept = tf.cast(tf.round(crop * xp.floats(length)), tf.int32)
+    step = xp.floats(kept) / xp.floats(side)
+    places = (xp.floats(tf.range(side)) + 0.5) * step - 0.5 + xp.floats((length - kept) // 2)
+    weights = backend.cubic(tf.abs(places[:, None] - xp.floats(tf.range(length))) / tf.maximum(step, 1), tf)
+    return weights / tf.reduce_sum(weights, 1, keepdims=True)
 
 
 def _resampled(matrix: tf.Tensor, planes: tf.Tensor) -> tf.Tensor:
@@ -58,9 +59,10 @@ def refiner(classifier: Classifier) -> Callable[..., tf.Tensor]:
         reach = 1.5 * near - 0.5 * tf.minimum(near, visibility.FLAT)
         planes, change = tf.transpose(square, (2, 0, 1)), tf.zeros((3, size, size))
         direction, before = change, None
+        enlarging = _resampling(size, 1.0, picture)
         for crop, length in STEPS:
-            view = _resampled(_resampling(picture, picture, crop, classifier.side), planes)
-            seen = _resampling(size, picture, crop, classifier.side)
+            viewing = _resampling(picture, crop, classifier.side)
+            view, seen = _resampled(viewing, planes), viewing @ enlarging
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(change)
                 changed = tf.clip_by_value(view + _resampled(seen, change), 0, 255)

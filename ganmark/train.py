@@ -11,11 +11,11 @@ import tensorflow as tf
 from keras import layers
 
 import stitchmark
-from ganmark import channel, pattern, visibility
+from ganmark import binding, channel, pattern, visibility
 from ganmark import graph_backend as xp
-from ganmark.bands import SPREAD, Patch, Pyramid
+from ganmark.bands import CELL, SPREAD, Patch, Pyramid
 from ganmark.generator import Generator
-from ganmark.reading import residual
+from ganmark.reading import band_residual
 from stitchmark.data import Source
 from stitchmark.errors import InputError
 from stitchmark.networks.lpips import lpips_distance
@@ -41,7 +41,7 @@ class TrainingSettings:
     """
 
     image_size: int = 128
-    epochs: int = 40
+    epochs: int = 24
     batch_size: int = 6
     learning_rate: float = 1e-2
     betas: tuple[float, float] = (0.9, 0.99)
@@ -86,10 +86,13 @@ def marked_and_scores(generator: Generator, images: tf.Tensor) -> tuple[tf.Tenso
     limit = visibility.strength_limit(pyramid.luma[1], xp)
     change = pattern.shaped(pyramid, pattern.filtered(signs, xp), generator, limit, _MEAN_SQUARE)
     marked = tf.clip_by_value(image + xp.enlarge(change, xp.shape(image)), 0, 255)
+    # Flat cells are no evidence, though they carry the message and the waves.
+    counts = 0.4 + 0.6 * binding.visibility_of(binding.shapes_of(pyramid.luma[4], xp)[1], xp)
     scores = []
     for copy in channel.edited(marked):
-        for plane, wanted in zip(_pyramid(copy).planes, signs, strict=True):
-            seen, wanted = (tf.reshape(each, (count, -1)) for each in (residual(plane, None, xp), wanted))
+        for band, plane, wanted in zip(SPREAD, _pyramid(copy).planes, signs, strict=True):
+            seen = band_residual(plane, 1.0, xp) * xp.repeat(counts, CELL // band.scale)
+            seen, wanted = (tf.reshape(each, (count, -1)) for each in (seen, wanted))
             scores.append(tf.reduce_sum(seen * wanted, 1) * tf.math.rsqrt(tf.reduce_sum(seen**2, 1) + 1e-3))
     return tf.reshape(marked, (-1, side, side, 3)) / 255, tf.reshape(scores, (-1, len(SPREAD), count))
 
@@ -146,7 +149,8 @@ def train_generator(
 ) -> Generator:
     """Train a generator on your own images. Reading a mark needs no generator, so a new one orphans none.
 
-    The loss is the reader's score after JPEG, noise, blur and an eraser, plus LPIPS and a discriminator.
+    The loss is the reader's score after JPEG, noise, blur, an eraser and a stand-in for an autoencoder, plus
+    LPIPS and a discriminator's verdict.
 
     Args:
         source: Anything that `stitchmark.load` reads. Labels are ignored.

@@ -29,10 +29,10 @@ def strength_limit(luma: Array, xp: Backend) -> Array:
     return xp.minimum(FLAT + hidden, BUSY)
 
 
-def room(luma: Array, spare: Array, xp: Backend) -> Array:
-    """1 where the mark may go and 0 where it may not, for one of `Spare`."""
+def rooms(luma: Array, xp: Backend) -> list[Array]:
+    """For each of `Spare`, 1 where the mark may go and 0 where it may not."""
     # Inside a flat area, however it was resampled, nothing differs by a fiftieth of a level.
     flat = xp.floats(-xp.erode(-luma, 5) - xp.erode(luma, 5) < 0.02)
-    spared = xp.where(spare == Spare.FLAT_COLOUR, flat, flat * xp.floats(luma > 254.9))
     margins = xp.erode(flat, _BESIDE_CONTENT)
-    return xp.erode(1 - xp.maximum(margins, spared * xp.floats(spare != Spare.MARGINS)), 5)
+    white = xp.maximum(margins, flat * xp.floats(luma > 254.9))
+    return [xp.erode(1 - spared, 5) for spared in (flat, white, margins)]

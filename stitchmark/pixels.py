@@ -183,6 +183,9 @@ class Samples:
             black = values[..., 3:4] / np.float32(self.top)
             hidden = values[..., :3].mean(axis=2, keepdims=True, dtype=np.float32) / self.top * black
             colour = -np.dstack([colour, (colour @ LUMA)[..., None] * black]) / np.maximum(1 - hidden, 1 / 3)
+            # Where black is the only ink, it stays so: other inks would print as coloured fringes.
+            black_alone = -(change[..., :3] @ LUMA)[..., None] * (0, 0, 0, 1)
+            colour = np.where(values[..., :3].any(axis=2, keepdims=True), colour, black_alone)
         if self.premultiplied:
             colour = colour * (values[..., self.colours, None] / np.float32(self.top))
         stored = np.zeros(values.shape, np.float32)

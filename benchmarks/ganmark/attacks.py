@@ -64,7 +64,7 @@ def swapped_shapes(victim, original, marked, chips=6.0, decibels=35):
     cost = backend.pool(
         pyramid.padded(cv2.resize(np.mean(change**2, 2), pyramid.size[::-1], None, 0, 0, 3)), CELL
     )
-    worth = backend.blur(binding.visibility_of(contrast, backend), 1.0) / (backend.blur(cost, 1.0) + 1)
+    worth = backend.blur(binding.visibility_of(contrast, backend), 2.5) / (backend.blur(cost, 2.5) + 1)
     order = np.argsort(-worth, axis=None)
     affordable = np.cumsum(cost.ravel()[order]) / cost.size < 255**2 / 10 ** (decibels / 10)
     chosen = np.zeros(cost.size)
