@@ -18,5 +18,6 @@ from .train import TrainingSettings as TrainingSettings
 from .train import train_generator as train_generator
 from .watermark import AlreadyMarkedError as AlreadyMarkedError
 from .watermark import MarkedFile as MarkedFile
+from .watermark import WeakMarkWarning as WeakMarkWarning
 from .watermark import mark as mark
 from .watermark import mark_file as mark_file

@@ -1,7 +1,6 @@
 """Add the mark and its refinement to pixels, within a budget of distortion."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2

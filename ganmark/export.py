@@ -33,6 +33,9 @@ Whoever can call it can put your mark, with any message, on any image.
 # A graph cannot write WebP, so its typical upload is a JPEG that does about as much harm.
 _UPLOAD_QUALITY = 50
 _PIXELS, _SIDES = tf.TensorSpec((None, None, None), tf.uint8), tf.TensorSpec((2,), tf.int32)
+_CHANGE = tf.TensorSpec((None, None, 3))
+# A strip of a large picture stays in the processor's cache, and needs no float copy of the whole.
+_ROWS = 32
 
 
 def export_marker(
@@ -42,6 +45,18 @@ def export_marker(
 
     Its signature `mark`, also `serving_default`, takes a batch of `image_bytes` (JPEG or PNG) and int64
     `message` (-1 for none). It returns `image_bytes` (PNG), and the `score` and `weak` of each.
+
+    Args:
+        secret: Its newest key makes the marks. An image that any of its keys has marked is refused.
+        base_dir: The folder that holds the numbered versions.
+        refine: As for `mark`.
+        version: By default the next free number.
+
+    Returns:
+        The version's folder.
+
+    Raises:
+        InputError: That version exists, or `secret` is not a secret.
     """
     marker = _Marker(
         [mark_key(key) for key in require_secret(secret).keys], classifier_of(None) if refine else None
@@ -100,27 +115,47 @@ def _opaque(pixels: tf.Tensor, sides: tf.Tensor) -> tf.Tensor:
     return xp.floats(tf.image.resize(pixels[..., -1:], sides, "area")[..., 0] >= 0.5)
 
 
-@tf.function(input_signature=[_PIXELS, tf.TensorSpec((None, None, 3)), tf.TensorSpec((), tf.bool)])
-def _added(pixels: tf.Tensor, change: tf.Tensor, keep_white: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The pixels plus a change of their own size, and the mean squared error of that."""
-    channels = tf.shape(pixels)[2]
-    count = channels - 1 + channels % 2
-    before = pixels[..., :count]
-    change = change[..., :count]
-    if count < channels:
-        change *= xp.floats(pixels[..., count:] > 0)
-    if keep_white:
-        change *= xp.floats(tf.reduce_min(before, 2, keepdims=True) < 255)
-    colours = tf.clip_by_value(xp.rint(xp.floats(before) + change), 0, 255)
-    error = tf.reduce_mean(tf.reduce_mean(tf.math.squared_difference(colours, xp.floats(before)), (1, 2)))
-    marked = tf.cast(colours, tf.uint8)
-    return tf.concat([marked, pixels[..., count:]], 2) if count < channels else marked, error
+@tf.function(input_signature=[_PIXELS, _CHANGE, _CHANGE, tf.TensorSpec((), tf.bool)])
+def _added(
+    pixels: tf.Tensor, change: tf.Tensor, refinement: tf.Tensor, keep_white: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """As `embedding._added`, with the mean squared error. `change` is as wide as the picture already."""
+    height, width, channels = tf.unstack(tf.shape(pixels), 3)
+    count, side = channels - 1 + channels % 2, tf.minimum(height, width)
+    left = (width - side) // 2
+    square = tf.pad(xp.widened(refinement, side), [[0, 0], [left, width - side - left], [0, 0]])
+    strips, error = tf.TensorArray(tf.uint8, (height + _ROWS - 1) // _ROWS, infer_shape=False), 0.0
+    for start in tf.range(0, height, _ROWS):
+        tf.autograph.experimental.set_loop_options(parallel_iterations=4)
+        strip, rows = pixels[start : start + _ROWS], tf.range(start, tf.minimum(start + _ROWS, height))
+        added = xp.stretched_rows(change, height, rows)
+        if tf.shape(refinement)[0] > 1:
+            added += xp.stretched_rows(square, side, rows - (height - side) // 2)
+        added, before = added[..., :count], xp.floats(strip[..., :count])
+        if count < channels:
+            added *= xp.floats(strip[..., count:] > 0)
+        if keep_white:
+            added *= xp.floats(tf.reduce_min(before, 2, keepdims=True) < 255)
+        colours = tf.cast(tf.clip_by_value(before + added + 0.5, 0, 255), tf.uint8)
+        error += tf.reduce_sum(tf.math.squared_difference(xp.floats(colours), before))
+        marked = tf.concat([colours, strip[..., count:]], 2) if count < channels else colours
+        strips = strips.write(start // _ROWS, marked)
+    return tf.ensure_shape(strips.concat(), _PIXELS.shape), error / xp.floats(height * width * count)
 
 
 def _central_square(image: tf.Tensor) -> tf.Tensor:
     side = tf.reduce_min(tf.shape(image)[:2])
     top, left = tf.unstack((tf.shape(image)[:2] - side) // 2)
     return image[top : top + side, left : left + side]
+
+
+def _refinement(classifier: Classifier, marked: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor) -> tf.Tensor:
+    """As `refinement_of`."""
+    square = graph_images.flattened(_central_square(marked), 255)
+    side, colourful = tf.shape(square)[0], xp.floats(tf.reduce_any(square != square[..., :1]))
+    shrunk = _on_grid(square, tf.fill([2], tf.minimum(side, OVERSAMPLING * classifier.side)))
+    energy *= xp.floats(tf.reduce_max(tf.shape(marked)[:2]) / side)
+    return refiner(classifier)(shrunk, _central_square(limit), energy, colourful)
 
 
 class _Marker:
@@ -183,33 +218,23 @@ class _Marker:
         if large:
             sides = _sides(grid.detail_sides, pixels)
             detail = _patch(pixels, sides)
-            finer = strength * tf.gather(embedding.limits_of(Pyramid(detail, xp), _opaque(pixels, sides)), spare)
+            finer = strength * tf.gather(
+                embedding.limits_of(Pyramid(detail, xp), _opaque(pixels, sides)), spare
+            )
             change = embedding.with_detail(change, detail, *same, finer, share * energy, xp)
-        change = xp.enlarge(change, size)
+        change, refinement = xp.widened(change, size[1]), tf.zeros((1, 1, 3))
         white = (spare != Spare.MARGINS) & embedding.spares_white(correlation.pyramid, limit)
         budget = self._budget.whole * strength
-        marked, error = _added(pixels, change, white)
+        marked, error = _added(pixels, change, refinement, white)
         if self._classifier is not None:
-            change += self._refinement(
-                marked, correlation.pyramid.unpadded(limit), embedding.FILL * budget - error
-            )
-            marked, error = _added(pixels, change, white)
+            left = embedding.FILL * budget - error
+            refinement = _refinement(self._classifier, marked, correlation.pyramid.unpadded(limit), left)
+            marked, error = _added(pixels, change, refinement, white)
         while error > budget:
-            change *= embedding.weakening(budget, error)
-            marked, error = _added(pixels, change, white)
+            scale = embedding.weakening(budget, error)
+            change, refinement = scale * change, scale * refinement
+            marked, error = _added(pixels, change, refinement, white)
         return marked
-
-    def _refinement(self, marked: tf.Tensor, limit: tf.Tensor, energy: tf.Tensor) -> tf.Tensor:
-        """As `refinement_of`, enlarged to the whole picture."""
-        square, size = graph_images.flattened(_central_square(marked), 255), tf.shape(marked)[:2]
-        side = tf.shape(square)[0]
-        colourful = xp.floats(tf.reduce_any(square != square[..., :1]))
-        shrunk = _on_grid(square, tf.fill([2], tf.minimum(side, OVERSAMPLING * self._classifier.side)))
-        energy *= xp.floats(tf.reduce_max(size) / side)
-        change = refiner(self._classifier)(shrunk, _central_square(limit), energy, colourful)
-        before = (size - side) // 2
-        around = tf.concat([tf.stack([before, size - side - before], 1), [[0, 0]]], 0)
-        return tf.pad(xp.enlarge(change, (side, side)), around)
 
     def _uploaded(self, marked: tf.Tensor) -> tf.Tensor:
         sides = _sides(watermark.upload_sides, marked)

@@ -4,6 +4,7 @@ import io
 import os
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -107,4 +108,4 @@ def gains(generator: Generator, pyramid: Pyramid, limit: Array) -> Array:
 
 @cache
 def shipped_generator() -> Generator:
-    return Generator.untrained()
+    return Generator.read(Path(__file__).with_name("generator.npz"))

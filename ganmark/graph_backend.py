@@ -101,21 +101,35 @@ def interpolate(plane: tf.Tensor, sides: Shape) -> tf.Tensor:
     return tf.image.resize(plane[..., None], sides)[..., 0]
 
 
-def _stretched(image: tf.Tensor, length: Array) -> tf.Tensor:
-    """Along the first axis, with OpenCV's cubic kernel. TensorFlow's own is another, and much slower."""
-    have = shape(image)[0]
-    places = (tf.cast(tf.range(length), tf.float64) + 0.5) * (
+def stretched_rows(image: tf.Tensor, length: Array, rows: tf.Tensor) -> tf.Tensor:
+    """These `rows` of `image` stretched to `length` rows, and zeros for any beyond its ends.
+
+    The kernel is OpenCV's cubic one. TensorFlow's own is another, and much slower.
+    """
+    have, count = shape(image)[0], tf.size(rows)
+    places = (tf.cast(rows, tf.float64) + 0.5) * (
         tf.cast(have, tf.float64) / tf.cast(length, tf.float64)
     ) - 0.5
-    taps = tf.floor(places) + np.arange(-1.0, 3)[:, None]
-    weights = tf.reshape(floats(cubic(tf.abs(places - taps), tf)), (4, -1, *[1] * (len(image.shape) - 1)))
-    rows = tf.clip_by_value(tf.cast(taps, tf.int32), 0, have - 1)
-    return tf.add_n([tf.gather(image, rows[tap]) * weights[tap] for tap in range(4)])
+    taps = tf.floor(places)[:, None] + np.arange(-1.0, 3)
+    weights = (
+        floats(cubic(tf.abs(places[:, None] - taps), tf)) * floats((rows >= 0) & (rows < length))[:, None]
+    )
+    sources = tf.clip_by_value(tf.cast(taps, tf.int32), 0, have - 1)
+    pairs = tf.stack([tf.range(4 * count) // 4, tf.reshape(sources, (-1,))], 1)
+    matrix = tf.SparseTensor(
+        tf.cast(pairs, tf.int64), tf.reshape(weights, (-1,)), tf.cast(tf.stack([count, have]), tf.int64)
+    )
+    product = tf.sparse.sparse_dense_matmul(matrix, tf.reshape(image, (have, -1)))
+    return tf.reshape(product, (rows.shape[0] or count, shape(image)[1], *image.shape[2:]))
+
+
+def widened(image: tf.Tensor, width: Array) -> tf.Tensor:
+    swap = (1, 0, 2)[: len(image.shape)]
+    return tf.transpose(stretched_rows(tf.transpose(image, swap), width, tf.range(width)), swap)
 
 
 def enlarge(image: tf.Tensor, sides: Shape) -> tf.Tensor:
-    swap = (1, 0, 2)[: len(image.shape)]
-    return _stretched(tf.transpose(_stretched(tf.transpose(image, swap), sides[1]), swap), sides[0])
+    return stretched_rows(widened(image, sides[1]), sides[0], tf.range(sides[0]))
 
 
 def windows(image: tf.Tensor, side: int, stride: int) -> tf.Tensor:

@@ -26,7 +26,7 @@ BAND_SHARES = np.array([0.8, 0.07, 0.05, 0.04, 0.04], np.float32)
 PROOF_SHARE = 0.35
 # The public waves need the mean square that published detectors were trained on. The sync waves get this
 # share of what that leaves of the finest band.
-_PUBLIC_ENERGY, _MOST_PUBLIC, _SYNC = 0.25, 0.27, 0.7
+_PUBLIC_ENERGY, _MOST_PUBLIC, _SYNC = 0.31, 0.31, 0.72
 # How much a change of colour counts towards the limit, beside one of brightness.
 _COLOUR_WEIGHT = 0.5
 _IS_COLOUR = np.array([band.channel > 0 for band in SPREAD], np.float32)

@@ -21,7 +21,9 @@ class Blocks(NamedTuple):
 
     def evened(self, marked: np.ndarray) -> np.ndarray:
         """Each block in its mean colour."""
-        heights, widths = (np.diff(starts, append=side) for starts, side in zip(self, marked.shape, strict=False))
+        heights, widths = (
+            np.diff(starts, append=side) for starts, side in zip(self, marked.shape, strict=False)
+        )
         sums = np.add.reduceat(np.add.reduceat(marked, self.rows, 0, np.uint16), self.columns, 1, np.uint32)
         means = np.rint(sums.T / np.outer(widths, heights)).T.astype(np.uint8)
         return means.repeat(heights, 0).repeat(widths, 1)

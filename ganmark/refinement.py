@@ -14,8 +14,10 @@ from stitchmark.pixels import flatten
 
 # The picture's central square is shrunk to at most this many times the classifier's input.
 OVERSAMPLING = 2
-# Each step's crop, and its length beside the change so far.
-STEPS = tuple(zip((*CROPS, CROPS[0]), (1.0, 1.0, 0.8, 0.5), strict=True))
+# A step carries little to another crop, so each has its own. The last holds best.
+STEPS = (*CROPS[1:], CROPS[0])
+# Classes that had at most this probability may be moved to. Sharpening makes every step pick the same one.
+_UNLIKELY, _SHARPNESS = 1 / 30, 3.0
 # The mark leaves at least this mean square to the refinement.
 _LEAST_ENERGY = 0.05
 
@@ -60,7 +62,7 @@ def refiner(classifier: Classifier) -> Callable[..., tf.Tensor]:
         planes, change = tf.transpose(square, (2, 0, 1)), tf.zeros((3, size, size))
         direction, before = change, None
         enlarging = _resampling(size, 1.0, picture)
-        for crop, length in STEPS:
+        for crop in STEPS:
             viewing = _resampling(picture, crop, classifier.side)
             view, seen = _resampled(viewing, planes), viewing @ enlarging
             with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -72,7 +74,7 @@ def refiner(classifier: Classifier) -> Callable[..., tf.Tensor]:
             slope = tape.gradient(loss, change, unconnected_gradients=tf.UnconnectedGradients.ZERO)
             slope = colourful * slope + (1 - colourful) * tf.reduce_mean(slope, 0)
             # FGSM's sign, softened, so that no energy goes where the classifier hardly looks.
-            direction += length * tf.tanh(0.5 * slope * tf.math.rsqrt(tf.reduce_mean(slope**2) + 1e-30))
+            direction += tf.tanh(0.5 * slope * tf.math.rsqrt(tf.reduce_mean(slope**2) + 1e-30))
             change = _within(direction, reach, tf.maximum(energy, _LEAST_ENERGY))
         return tf.transpose(change, (1, 2, 0))
 
@@ -86,10 +88,10 @@ def refiner(classifier: Classifier) -> Callable[..., tf.Tensor]:
 
 
 def _departure(logits: tf.Tensor, before: tf.Tensor) -> tf.Tensor:
-    """Minus the log of the overlap with the first answer, less a term that saturates."""
+    """The lead of the best class that was unlikely, over the classes that were likely."""
     likely = tf.reduce_logsumexp(logits + 0.75 * tf.math.log(before + 1e-9))
-    unlikely = tf.reduce_logsumexp(logits + tf.math.log(tf.nn.relu(1 - 10 * before) + 1e-9))
-    return unlikely - likely
+    excluded = xp.floats(before > tf.maximum(_UNLIKELY, tf.reduce_min(before)))
+    return tf.reduce_logsumexp(_SHARPNESS * logits - 1e4 * excluded) / _SHARPNESS - likely
 
 
 def refinement_of(classifier: Classifier, marked: np.ndarray, limit: np.ndarray, energy: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +38,7 @@ UNREADABLE = (
     "The mark cannot be read back from this image: it is blank, too small, or almost all transparent. "
     "A mark is bound to the shapes in a picture, so it needs some."
 )
+WEAK = "This picture has too little detail to keep its mark through a typical upload."
 EARLIER_MARK_CHANCE = 1e-9
 # Clear of the score that a secret with 1,000 keys needs for p < 1e-6.
 READABLE_Z = 9.0
@@ -59,6 +61,10 @@ class AlreadyMarkedError(InputError):
     def __init__(self, found: int | None) -> None:
         carried = "no readable message" if found is None else f"message {found}"
         super().__init__(f"This image already has your mark, with {carried}. Mark the original instead.")
+
+
+class WeakMarkWarning(UserWarning):
+    """`mark` returned a mark that reads back, but that a typical upload would lose even at full strength."""
 
 
 @dataclass(frozen=True)
@@ -212,6 +218,9 @@ def mark(
             message.
         InputError: The image is too small or blank, or an argument is not of the kind above.
 
+    Warns:
+        WeakMarkWarning: Even at full strength, the mark or its message did not survive a typical upload.
+
     Examples:
         >>> secret = stitchmark.Secret.create()
         >>> photo = stitchmark.imagefile.read_pixels("photo.jpg")
@@ -232,7 +241,10 @@ def mark(
         for marked in marking.attempts(refine, classifier, generator)
         if marking.holds(found := marking.read(marked))
     )
-    return like(image, _first_strong(readable)[0])
+    marked, weak = _first_strong(readable)
+    if weak:
+        warnings.warn(WEAK, WeakMarkWarning, stacklevel=2)
+    return like(image, marked)
 
 
 def mark_file(

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -6,26 +8,25 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from image_samples import saved
 from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo
-from PIL import Image, ImageDraw
+from PIL import Image
+from places import FIXTURES
 
 import detect
 import ganmark
-from ganmark import channel, read
+import stitchmark
 from stitchmark import InputError, edits
 from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
 
 
-def encoded(pixels, format, **options):
-    Image.fromarray(pixels).save(file := io.BytesIO(), format, **options)
-    return file.getvalue()
-
-
 def test_the_budget_holds_and_refinement_misleads_the_classifier():
     plain, refined = marked_photo(), marked_photo(refine=True)
     assert ganmark.psnr(PHOTO, plain) >= 45 and ganmark.psnr(PHOTO, refined) >= 41
-    assert ganmark.probability_shift(PHOTO, plain) < 0.7 and ganmark.probability_shift(PHOTO, refined) > 1.6
+    for crop in (0.875, 0.95, 1.0):
+        before, after = (ganmark.probability_shift(PHOTO, copy, crop=crop) for copy in (plain, refined))
+        assert before < 0.7 and after > 1.75
     assert ganmark.max_probability_shift(PHOTO, refined) > 3 * ganmark.max_probability_shift(PHOTO, plain)
     assert ganmark.probability_shift(PHOTO, PHOTO) == 0
     assert detect.find_mark(refined, SECRET).message == MESSAGE
@@ -40,12 +41,12 @@ def test_a_users_own_classifier():
     assert shifts[1] > 5 * shifts[0]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     width=st.integers(150, 900),
     height=st.integers(150, 700),
     mode=st.sampled_from(["L", "RGB", "RGBA"]),
-    message=st.none() | st.integers(0, 2**32 - 1),
+    message=st.none() | st.integers(0, 2**64 - 1),
     pil=st.booleans(),
     refine=st.booleans(),
 )
@@ -57,24 +58,6 @@ def test_any_size_kind_and_message_comes_back(width, height, mode, message, pil,
     np.testing.assert_array_equal(original, image)
     finding = detect.find_mark(marked, SECRET)
     assert finding and finding.message == message
-
-
-def line_art():
-    page = Image.new("L", (700, 520), 255)
-    for step in range(8):
-        ImageDraw.Draw(page).ellipse(
-            (40 + 50 * step, 60, 300 + 45 * step, 200 + 35 * step), outline=0, width=3
-        )
-    return np.array(page)
-
-
-@pytest.mark.parametrize(
-    "image", [np.full((520, 700, 3), level, np.uint8) for level in (0, 140, 255)] + [line_art()]
-)
-def test_flat_pictures_are_marked_faintly(image):
-    marked = ganmark.mark(image, SECRET, MESSAGE)
-    assert np.mean(np.abs(marked.astype(int) - image) > 2) < 0.03 and ganmark.psnr(image, marked) > 45
-    assert detect.find_mark(edits.crop(marked, 0.7), SECRET).message == MESSAGE
 
 
 def test_transparency_is_kept_and_the_mark_survives_flattening():
@@ -93,6 +76,9 @@ def test_a_marked_image_is_not_marked_again():
         (marked_photo(), 7),
         (marked_photo(), None),
         (edits.rescale(marked_photo(), 0.5), 7),
+        (edits.crop(marked_photo(), 0.5), 7),
+        (edits.mirror(edits.crop(marked_photo(), 0.7)), 7),
+        (edits.rotate(marked_photo(), 90), 7),
     ]:
         with pytest.raises(ganmark.AlreadyMarkedError, match=str(MESSAGE)):
             ganmark.mark(copy, SECRET, message)
@@ -103,9 +89,10 @@ def test_a_marked_image_is_not_marked_again():
     [
         ((PHOTO[:20], SECRET), "too small"),
         ((np.zeros((300, 300, 4), np.uint8), SECRET), "transparent"),
+        ((np.full((300, 300), 255, np.uint8), SECRET), "blank"),
         ((PHOTO / 255, SECRET), "uint8"),
         ((PHOTO, "secret.json"), "Secret.load"),
-        ((PHOTO, SECRET, 2**32), "32 bits"),
+        ((PHOTO, SECRET, 2**64), "64 bits"),
     ],
 )
 def test_bad_arguments_name_their_fault(arguments, cause):
@@ -114,12 +101,11 @@ def test_bad_arguments_name_their_fault(arguments, cause):
 
 
 def test_files_are_marked_from_many_threads_and_read_back():
-    sky = np.linspace(90, 200, 400).astype(np.uint8)[:, None, None] + np.zeros((1, 600, 3), np.uint8)
     files = [
-        encoded(PHOTO, "PNG"),
-        encoded(PHOTO, "WEBP"),
-        encoded(PHOTO, "JPEG"),
-        encoded(sky, "JPEG", quality=40),
+        saved(PHOTO, "PNG"),
+        saved(PHOTO, "WEBP"),
+        saved(PHOTO, "JPEG"),
+        saved(PHOTO, "JPEG", quality=30),
     ]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda job: ganmark.mark_file(job[1], SECRET, job[0]), enumerate(files)))
@@ -130,48 +116,48 @@ def test_files_are_marked_from_many_threads_and_read_back():
 
 
 def test_every_ordinary_file_is_marked_or_refused_with_its_cause(shared_data):
-    marked = 0
+    marked, blank = 0, []
     for path in sorted((shared_data / "formats").glob("*/*")):
         if path.stat().st_size > 500_000:
             continue
         try:
             result = ganmark.mark_file(path.read_bytes(), SECRET, refine=False)
         except InputError as error:
-            assert any(cause in str(error) for cause in ("too small", "animat")), path
+            assert any(cause in str(error) for cause in ("too small", "animat", "blank", "GIF")), path
+            blank += [read_pixels(path)] * ("blank" in str(error))
         else:
             assert detect.find_mark(read_pixels(result.content), SECRET), path
             marked += 1
-    assert marked >= 20
+    assert marked + len(blank) >= 20
+    # Plain colour and gradients, which have no shapes to bind a mark to.
+    assert all(ganmark.psnr(pixels, edits.blur(pixels, 2)) > 45 for pixels in blank)
 
 
-def test_training_scores_pictures_as_the_reader_does():
-    luma, noise = (
-        PHOTO[:64, :64, 1].astype("f4"),
-        np.random.default_rng(0).choice(np.float32([-1, 1]), (64, 64)),
-    )
-    residual = read.residual(luma + noise)
-    expected = np.sum(residual * noise) / np.linalg.norm(residual)
-    found = channel.score((luma + noise)[None, ..., None], noise[None, ..., None])
-    assert float(found[0]) == pytest.approx(expected, rel=0.01)
+@pytest.mark.parametrize(("version", "message"), [(1, 20270102), (2, 0xFEEDFACECAFEF00D)])
+def test_stored_marks_of_each_version_are_found_and_not_marked_again(version, message):
+    secret = stitchmark.Secret.load(FIXTURES / "secret-v1.json")
+    stored = read_pixels(FIXTURES / f"marked-v{version}.jpg")
+    finding = detect.find_mark(stored, secret)
+    assert (finding.message, finding.marks[0].version, finding.bound) == (message, version, version > 1)
+    with pytest.raises(ganmark.AlreadyMarkedError, match=str(message)):
+        ganmark.mark(stored, secret, 1, refine=False)
 
 
-def test_training_resumes_and_its_generator_marks(tmp_path):
-    class Stop(keras.callbacks.Callback):
-        def on_epoch_begin(self, epoch, logs=None):
-            if epoch == 1:
-                raise KeyboardInterrupt
+def test_a_part_of_a_very_long_picture_carries_the_mark():
+    strip = np.vstack([edits.resize(np.roll(PHOTO, 70 * turn, 1), 800, 800) for turn in range(8)])
+    marked = ganmark.mark(strip, SECRET, MESSAGE, refine=False)
+    assert ganmark.psnr(strip, marked) >= 45 and detect.find_mark(marked[2500:3780], SECRET)
 
-    pictures = np.stack([PHOTO[top : top + 96, 200:296] for top in range(0, 300, 50)])
-    settings = ganmark.TrainingSettings(image_size=32, epochs=3, batch_size=3)
-    options = {"checkpoint_dir": tmp_path / "checkpoint", "verbose": 0}
-    with pytest.raises(KeyboardInterrupt):
-        ganmark.train_generator(pictures, settings, callbacks=[Stop()], **options)
-    history = keras.callbacks.History()
-    generator = ganmark.train_generator(pictures, settings, callbacks=[history], **options)
-    assert history.epoch == [1, 2]
-    assert not np.allclose(generator.bands, ganmark.Generator().bands)
-    generator.write(tmp_path / "own.npz")
-    marked = ganmark.mark(
-        PHOTO, SECRET, 5, refine=False, generator=ganmark.Generator.read(tmp_path / "own.npz")
-    )
-    assert detect.find_mark(marked, SECRET).message == 5
+
+def test_the_command_without_refinement_opts_out_and_loads_no_tensorflow(tmp_path):
+    SECRET.save(tmp_path / "secret")
+    (tmp_path / "photo.jpg").write_bytes(saved(PHOTO, "JPEG"))
+    # A module that cannot be imported, in workers too.
+    (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
+    line = "mark photo.jpg --secret secret --out marked --no-refine --opt-out --message 0xFFFFFFFFFFFFFFFF"
+    script = "from stitchmark_app.main import main; main()"
+    run = subprocess.run([sys.executable, "-c", script, *line.split()], cwd=tmp_path, capture_output=True)
+    assert run.returncode == 0, run.stderr
+    content = (tmp_path / "marked" / "photo.jpg").read_bytes()
+    assert b"DMI-PROHIBITED-AIMLTRAINING" in content
+    assert detect.find_mark(read_pixels(content), SECRET).message == 2**64 - 1

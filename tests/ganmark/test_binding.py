@@ -1,0 +1,79 @@
+"""A mark counts for its own picture, and for no other."""
+
+import cv2
+import numpy as np
+import pytest
+from marked_samples import MESSAGE, PHOTO, SECRET, marked_photo, secret_number
+from scipy import linalg
+
+import detect
+from ganmark import message, reading
+from ganmark.bands import Patch
+from ganmark.keyed import mark_key
+from ganmark.significance import log_tail
+from stitchmark import edits
+
+VICTIM = np.roll(PHOTO[::-1], 150, 1)
+MARKED = marked_photo().astype(np.float32)
+DETAIL = MARKED - cv2.GaussianBlur(MARKED, (0, 0), 1.5)
+DIFFERENCE = MARKED - PHOTO
+
+
+def plus(image, change):
+    return np.clip(np.rint(image + change), 0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("times", [1, 3, -2])
+def test_the_exact_difference_on_another_picture_is_a_transplant(times):
+    finding = detect.find_mark(plus(VICTIM, times * DIFFERENCE), SECRET)
+    assert (finding.found, finding.transplanted, finding.message) == (False, True, None)
+
+
+@pytest.mark.parametrize(
+    "lifted", [0.7 * DETAIL, MARKED - edits.denoise(marked_photo())], ids=["detail", "noise"]
+)
+def test_lifted_detail_accuses_no_other_picture(lifted):
+    assert not detect.find_mark(plus(VICTIM, lifted), SECRET)
+
+
+def test_the_difference_on_a_blank_page_is_not_found():
+    assert not detect.find_mark(plus(np.full_like(PHOTO, 128), DIFFERENCE), SECRET)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda image: plus(image, -4.5 * DETAIL / DETAIL.std()),
+        lambda image: cv2.medianBlur(image, 3),
+        lambda image: edits.jpeg(edits.fit(image, 200), 75),
+        edits.sepia,
+    ],
+    ids=["detail subtracted", "median", "thumbnail", "sepia"],
+)
+def test_the_picture_itself_keeps_its_mark(edit):
+    assert detect.find_mark(edit(marked_photo()), SECRET).bound
+
+
+def test_the_p_value_is_no_smaller_than_chance_makes_it():
+    # Another secret's mark, on a repeating texture: nothing about it is random but the key.
+    patch = Patch.whole(np.tile(marked_photo()[100:132, 200:232], (3, 3, 1)))
+    scores = [reading.Reading.of(mark_key(secret_number(n).current), patch).z for n in range(2, 102)]
+    p_values = np.exp([log_tail(z, reading.TRIES) for z in scores])
+    assert np.sum(p_values < 0.2) <= 20 and p_values.min() > 1e-3 and np.median(scores) > 2
+
+
+def test_the_transform_scores_every_symbol():
+    values = np.random.default_rng(0).normal(size=(2, 64)).astype(np.float32)
+    np.testing.assert_allclose(message.walsh_hadamard(values, 6), values @ linalg.hadamard(64), atol=1e-4)
+
+
+def test_a_message_is_right_or_absent_at_any_noise():
+    code, rng = mark_key(SECRET.current).tables.code, np.random.default_rng(0)
+    number = MESSAGE << 32 | 1
+    signs = message.codeword(code, message.quarters_of(number))
+    read = [
+        message.decode(code, (signs + rng.normal(0, noise, signs.shape)).astype(np.float32))
+        for noise in np.linspace(2, 10, 40)
+    ]
+    assert read[:8] == [[number]] * 8 and read[-8:] == [[]] * 8
+    assert all(one in ([], [number]) for one in read)
