@@ -23,6 +23,16 @@ def seal(pixels: np.ndarray, secret: Secret) -> str:
 
 
 def is_sealed(pixels: np.ndarray, instance_id: str | None, secret: Secret) -> bool:
+    """Whether these are the very pixels that `apply_file` cloaked and saved.
+
+    Args:
+        pixels: From `stitchmark.imagefile.read_pixels`.
+        instance_id: The file's `xmpMM:InstanceID`, from `stitchmark.imagefile.read_tags`.
+        secret: The secret that it was protected with. Each of its keys is tried.
+
+    Returns:
+        False after any edit, and for a file that was only marked or tagged.
+    """
     if not instance_id:
         return False
     digest = hashlib.sha256(pixels.data).hexdigest()
