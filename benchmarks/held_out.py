@@ -39,6 +39,10 @@ def photos(wallpapers):
     return [next(Path(wallpapers, name).glob("contents/images/2560x1600.*")) for name in PHOTOS]
 
 
+def small_photos(data):
+    return sorted(Path(data).glob("photos/val_*.jpg"))
+
+
 def paintings(data):
     return sorted(Path(data).glob("art/*/0[234].jpg"))
 
@@ -60,10 +64,23 @@ def by_kind(data, wallpapers):
     return {"photos": photos(wallpapers), "paintings": paintings(data), "illustrations": illustrations(data)}
 
 
-def marked(path):
-    """The web-sized image with secret 1's default mark and a message, as read back from a PNG."""
-    saved = CACHE / "marked" / f"{'-'.join(path.parts[-4:])}.png"
+def with_small_photos(data, wallpapers):
+    return {"small photos": small_photos(data)[2::4], **by_kind(data, wallpapers)}
+
+
+def cached(folder, path, make):
+    """A PNG of what `make` returns for the image at `path`. Delete CACHE after a change to the mark."""
+    saved = CACHE / folder / f"{'-'.join(path.parts[-4:])}.png"
     if not saved.exists():
         saved.parent.mkdir(parents=True, exist_ok=True)
-        PIL.Image.fromarray(ganmark.mark(web_sized(path), secret(1), MESSAGE)).save(saved, compress_level=1)
-    return read_pixels(saved)
+        PIL.Image.fromarray(make()).save(saved, compress_level=1)
+    return saved
+
+
+def marked_png(path):
+    """The web-sized image with secret 1's default mark and a message."""
+    return cached("marked", path, lambda: ganmark.mark(web_sized(path), secret(1), MESSAGE))
+
+
+def marked(path):
+    return read_pixels(marked_png(path))

@@ -7,6 +7,7 @@ python examples/gan_fgsm.py --data photos/ --count 50
 import io
 import itertools
 
+import cv2
 import keras
 import numpy as np
 from absl import app, flags
@@ -14,10 +15,12 @@ from matplotlib.figure import Figure
 
 import ganmark
 import stitchmark
-from ganmark.refine import refinement
-from ganmark.viewer import Window, viewer_of
+from ganmark.classifier import central_square
+from stitchmark import edits
 from stitchmark.atomic import write_file
 from stitchmark.data import singles
+from stitchmark.fgsm import fgsm_step
+from stitchmark.networks.resnet import frozen_resnet18
 from stitchmark.networks.vgg import checkpoint, vgg
 from stitchmark.pixels import flatten
 from stitchmark.secret import SecretKey
@@ -31,11 +34,18 @@ PAPER = {"GAN": (33.55, 0.38, 0.089), "FGSM": (12.12, 1.47, 0.126), "GAN + FGSM"
 
 
 def one_fgsm_step(image, eps=0.05):
-    window, viewer = Window.of(image.shape), viewer_of(None)
-    reach = np.full([min(window.side, viewer.side)] * 2, 255 * eps, np.float32)
-    changed = image.astype(np.float32)
-    changed[window.area] += refinement(viewer, image, image, reach, steps=(1.0,))
-    return np.clip(np.rint(changed), 0, 255).astype(np.uint8)
+    """Away from ResNet-18's answer, on the square that it sees."""
+    changed, model = image.copy(), frozen_resnet18()
+    square = central_square(changed, 0.95)
+    view = edits.resize(square, 224, 224)[None] / np.float32(255)
+    answer = np.argmax(model(view), 1)
+
+    def loss(x):
+        return keras.losses.sparse_categorical_crossentropy(answer, model(x), from_logits=True)
+
+    step = 255 * (np.array(fgsm_step(loss, view, eps, 0.0, 1.0)) - view)[0]
+    square[:] = np.clip(np.rint(square + cv2.resize(step, square.shape[:2])), 0, 255)
+    return changed
 
 
 METHODS = {

@@ -1,5 +1,6 @@
 """How a classifier sees a picture."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import keras
@@ -53,7 +54,41 @@ def central_square(pixels: np.ndarray, crop: float = 1.0) -> np.ndarray:
     return pixels[top : top + side, left : left + side]
 
 
+class _FrozenConvolution(keras.Layer):
+    """A convolution of stride 1 whose gradient is another one, up to four times as fast as TensorFlow's."""
+
+    def __init__(self, convolution: keras.layers.Conv2D) -> None:
+        super().__init__(dtype=convolution.dtype_policy)
+        self.convolution = convolution
+        flipped = convolution.kernel.numpy()[::-1, ::-1].swapaxes(2, 3)
+        self.flipped = keras.Variable(np.ascontiguousarray(flipped), dtype=self.dtype, trainable=False)
+        self.built = True
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return self.convolution.compute_output_shape(input_shape)
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        kernel, bias, flipped = (
+            tf.cast(weight, inputs.dtype) for weight in (*self.convolution.weights, self.flipped)
+        )
+
+        @tf.custom_gradient
+        def convolve(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            y = tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
+            return y, lambda upstream: tf.nn.conv2d(upstream, flipped, 1, "SAME")
+
+        return convolve(inputs)
+
+
+def _default_model(dtype: str) -> keras.Model:
+    def quicker(layer: keras.Layer) -> keras.Layer:
+        is_plain = isinstance(layer, keras.layers.Conv2D) and layer.strides == (1, 1)
+        return _FrozenConvolution(layer) if is_plain else layer
+
+    return keras.models.clone_model(frozen_resnet18(dtype), clone_function=quicker)
+
+
 @lru_cache(maxsize=4)
 def classifier_of(model: keras.Model | None, dtype: str = "float32") -> Classifier:
     """`dtype` is the arithmetic of the default model."""
-    return Classifier(frozen_resnet18(dtype) if model is None else model)
+    return Classifier(_default_model(dtype) if model is None else model)

@@ -25,6 +25,10 @@ _MEASURABLE = 6.5
 # Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
 _UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 17.0, 4.7, 400
 _NEIGHBOURS = 7
+# Lattices with this score, or this share of a lower one, show that the grey levels are the picture's own.
+_LATTICE_Z, _LATTICE_SHARE = 5.0, 0.6
+# Without them the mark must fill this share of the cells that count, and between these many at least.
+_BROAD_SHARE, _BROAD_CELLS = 0.6, (300, 450)
 # Edits move a cell off the lattice in proportion to its contrast. At this one it counts half.
 _UNSTEADY = {4: 10.0, 8: 14.0}
 _SPREAD = np.s_[: len(SPREAD)]
@@ -258,25 +262,41 @@ class Reading:
         """The share of the mark's amplitude that is in phase with this picture. 1 if too faint to tell."""
         if self.presence < _MEASURABLE:
             return 1.0
+        agreement = sum(map(self._agreement, self._matches()[_SPREAD]))
+        return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
+
+    def _agreement(self, evidence: np.ndarray) -> float:
+        """The energy of a signal that varies slowly: each cell times the mean of its neighbours."""
 
         def around(plane: np.ndarray) -> np.ndarray:
             sides = _NEIGHBOURS, _NEIGHBOURS
             return cv2.boxFilter(plane, -1, sides, normalize=False, borderType=cv2.BORDER_CONSTANT) - plane
 
-        # Each cell times the mean of its neighbours, so that a mark which fills only a part counts in full.
-        weights = self.visible / (around(self.visible) + 1)
-        agreement = sum(float(np.sum(band * around(band) * weights)) for band in self._matches()[_SPREAD])
-        return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
+        return float(np.sum(evidence * around(evidence) * self.visible / (around(self.visible) + 1)))
+
+    @property
+    def is_graft(self) -> bool:
+        """The score comes from a patch of texture, on grey levels that are not the picture's.
+
+        A forger can blend that much of a marked picture's fine detail into another, shapes and all, almost
+        unseen. A real part of the picture keeps its lattices, and a copy with other tones is broad.
+        """
+        lattices = np.linalg.norm(self.bands[len(SPREAD) :])
+        if self.z < _CHANCE or lattices >= min(_LATTICE_Z, _LATTICE_SHARE * self.z):
+            return False
+        cells = self.cells
+        marked = cells.sum() ** 2 / max(self._agreement(cells), 1)
+        return bool(marked < np.clip(_BROAD_SHARE * self.visible.sum(), *_BROAD_CELLS))
 
     @property
     def fits(self) -> bool:
         """False rules out "found", whatever the score."""
-        return self.fit >= LEAST_FIT
+        return self.fit >= LEAST_FIT and not self.is_graft
 
     @property
     def transplanted(self) -> bool:
         """The mark is there, but it was made for another picture. Rule out a mark of version 1 first."""
-        return not self.fits or (
+        return self.fit < LEAST_FIT or (
             self.z < _CHANCE and self.visible.sum() > _ENOUGH_CELLS and self._sync_score() > _UNDAMAGED_SYNC
         )
 

@@ -72,6 +72,24 @@ def swapped_shapes(victim, original, marked, chips=6.0, decibels=35):
     return added(victim, _over_pixels(chosen.reshape(cost.shape), victim) * change)
 
 
+def pasted_patch(victim, original, marked, side=100):
+    """The square of the marked picture that is cheapest to paste in, at the victim's own mean colour.
+
+    This is a real cut-out, which the search is meant to find, so it is counted apart from the forgeries.
+    """
+    pixels = round(side * chip_size(victim))
+    change = marked - victim.astype(np.float32)
+    mean = cv2.blur(change, (pixels, pixels))
+    cost = np.mean(cv2.blur(change**2, (pixels, pixels)) - mean**2, 2)
+    counts = _over_pixels(binding.visibility_of(_shapes(marked)[1], backend), victim)
+    half = pixels // 2
+    worth = (cv2.blur(counts, (pixels, pixels)) ** 2 / (cost + 1))[half:-half, half:-half]
+    top, left = np.unravel_index(worth.argmax(), worth.shape)
+    inside = np.zeros((*victim.shape[:2], 1))
+    inside[top : top + pixels, left : left + pixels] = 1
+    return added(victim, inside * (change - mean[top + half, left + half]))
+
+
 # Each takes the victim, and an original with its marked copy, all of one size.
 FORGERIES = {
     "the exact difference": lambda v, o, m: added(v, m - o.astype(np.float32)),
@@ -82,6 +100,7 @@ FORGERIES = {
     "informed: the difference where shapes are alike, 38 dB": where_alike,
     "informed: swap the finest shapes, 35 dB": partial(swapped_shapes, chips=3.0),
     "informed: swap all shapes, 35 dB": swapped_shapes,
+    "informed: swap shapes and shading, 33 dB": partial(swapped_shapes, chips=12.0, decibels=33),
 }
 
 

@@ -16,19 +16,24 @@ torch.set_grad_enabled(False)
 
 
 def autoencode(model, folder, *paths):
-    """Save each picture in `folder` after one trip, at its own size."""
+    """Save each picture in `folder` after one trip, at its own size, and print its new path."""
     from diffusers import AutoencoderKL
 
-    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-    network = AutoencoderKL.from_pretrained(model).to(dtype).to(memory_format=torch.channels_last)
-    for path in map(Path, paths):
+    network = AutoencoderKL.from_pretrained(model).to(memory_format=torch.channels_last)
+
+    def trip(path):
         pixels = np.asarray(Image.open(path).convert("RGB"))
         height, width = pixels.shape[:2]
         padded = np.pad(pixels, [(0, -height % 8), (0, -width % 8), (0, 0)], "edge")
-        batch = (torch.tensor(padded)[None].permute(0, 3, 1, 2) / 127.5 - 1).to(dtype)
-        back = network.decode(network.encode(batch).latent_dist.mode()).sample.float()
+        batch = torch.tensor(padded)[None].permute(0, 3, 1, 2) / 127.5 - 1
+        back = network.decode(network.encode(batch).latent_dist.mode()).sample
         levels = (127.5 * (back[0].permute(1, 2, 0) + 1)).round().clamp(0, 255).byte().numpy()
-        Image.fromarray(levels[:height, :width]).save(Path(folder, path.name))
+        return Image.fromarray(levels[:height, :width])
+
+    for path in map(Path, paths):
+        if not (saved := Path(folder, path.name)).exists():
+            trip(path).save(saved)
+        print(saved, flush=True)
 
 
 def shifts(*paths):

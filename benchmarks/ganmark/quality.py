@@ -1,50 +1,87 @@
-"""How visible the default mark is, and how far it moves ResNet-18's answer, from saved PNG files.
+"""How visible the default mark is beside version 1's, and how far it moves ResNet-18's answer in PyTorch.
 
-python -m benchmarks.ganmark.quality DATA WALLPAPERS
+python -m benchmarks.ganmark.quality DATA WALLPAPERS PEERS_PYTHON RELEASE
+
+RELEASE is a checkout of the release that wrote version 1 marks. Everything is measured from saved PNG files.
 """
 
+import json
+import os
+import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import ganmark
 from benchmarks import held_out
-from ganmark.viewer import viewer_of
-from stitchmark import InputError, edits
+from stitchmark import edits
+from stitchmark.imagefile import read_pixels
 
-IMAGENET_STEP = 9
-
-
-def measures(path):
-    original, marked = held_out.web_sized(path), held_out.marked(path)
-    plain = ganmark.mark(original, held_out.secret(1), held_out.MESSAGE, refine=False)
-    # The control: noise as strong as the mark.
-    noisy = edits.noise(original, np.std(marked - original.astype(np.float32)))
-    before, after, control = map(viewer_of(None).probabilities, (original, marked, noisy))
-    top = before.argmax()
-    return {
-        "psnr": ganmark.psnr(original, marked),
-        "psnr without refinement": ganmark.psnr(original, plain),
-        "ssim": ganmark.ssim(original, marked),
-        "shift": np.abs(after - before).sum(),
-        "max shift": abs(after - before)[top],
-        "top class loses": 1 - after[top] / before[top],
-        "shift by equal noise": np.abs(control - before).sum(),
-    }
+# LPIPS is costly, so it sees the centre of every second picture.
+LPIPS_SIDE = 160
+IN_THE_RELEASE = """
+import sys, PIL.Image, ganmark, stitchmark
+for source, target in zip(sys.argv[1::2], sys.argv[2::2]):
+    ganmark.mark(PIL.Image.open(source), stitchmark.Secret.create(), 1).save(target, compress_level=1)
+"""
 
 
-def main(data, wallpapers):
-    kinds = {"imagenet": held_out.imagenet(data)[::IMAGENET_STEP], **held_out.by_kind(data, wallpapers)}
-    for kind, paths in kinds.items():
-        rows = []
-        for path in paths:
-            try:
-                rows.append(measures(path))
-            except InputError as error:
-                print(f"{path.name}, {held_out.web_sized(path).shape}: {error}")
-        means = ", ".join(f"{name} {np.mean([row[name] for row in rows]):.3f}" for name in rows[0])
-        lowest = [round(min(row[name] for row in rows), 2) for name in list(rows[0])[:2]]
-        print(f"{kind} ({len(rows)}): {means}; lowest PSNRs {lowest}", flush=True)
+def files_of(path):
+    original = held_out.web_sized(path)
+    plain = partial(ganmark.mark, original, held_out.secret(1), held_out.MESSAGE, refine=False)
+    noisy = partial(edits.noise, original, np.std(held_out.marked(path) - original.astype(np.float32)))
+    makers = {"original": original.copy, "unrefined": plain, "equal noise": noisy}
+    files = {name: held_out.cached(name, path, make) for name, make in makers.items()}
+    (held_out.CACHE / "release").mkdir(exist_ok=True)
+    release = held_out.CACHE / "release" / files["original"].name
+    return files | {"marked": held_out.marked_png(path), "release": release}
+
+
+def pairs(pictures, name):
+    return [file for files in pictures for file in (files["original"], files[name])]
+
+
+def central_lpips(*images):
+    top, left = (max(0, side - LPIPS_SIDE) // 2 for side in images[0].shape[:2])
+    return ganmark.lpips(*(image[top : top + LPIPS_SIDE, left : left + LPIPS_SIDE] for image in images))
+
+
+def measured(measure, pictures, name):
+    return np.array([measure(read_pixels(files["original"]), read_pixels(files[name])) for files in pictures])
+
+
+def shifts(peers_python, pictures, name):
+    judge = [peers_python, Path(__file__).with_name("pytorch_judges.py"), "shifts", *pairs(pictures, name)]
+    return [json.loads(line) for line in subprocess.check_output(judge, text=True).splitlines()]
+
+
+def main(data, wallpapers, peers_python, release):
+    kinds = held_out.with_small_photos(data, wallpapers)
+    pictures = [files_of(path) for paths in kinds.values() for path in paths]
+    kind_of = np.repeat(list(kinds), [len(paths) for paths in kinds.values()])
+
+    def show(title, values, step=1):
+        values = np.array(values)
+        means = ", ".join(f"{kind} {values[kind_of[::step] == kind].mean():.3f}" for kind in kinds)
+        print(
+            f"{title}: mean of {len(values)} {values.mean():.3f}, least {values.min():.3f}; {means}",
+            flush=True,
+        )
+
+    for name in ("marked", "unrefined"):
+        show(f"PSNR, {name}", measured(ganmark.psnr, pictures, name))
+    for name, step in [("marked", 1), ("equal noise", 5)]:
+        rows = shifts(peers_python, pictures[::step], name)
+        for view in rows[0]:
+            show(f"shift, {name}, {view}", [row[view] for row in rows], step)
+    some, environment = pictures[::2], os.environ | {"PYTHONPATH": release}
+    command = [sys.executable, "-c", IN_THE_RELEASE, *pairs(some, "release")]
+    subprocess.run(command, cwd=release, env=environment, check=True)
+    for name in ("marked", "release"):
+        show(f"PSNR, {name}", measured(ganmark.psnr, some, name), 2)
+        show(f"LPIPS, {name}", measured(central_lpips, some, name), 2)
 
 
 if __name__ == "__main__":

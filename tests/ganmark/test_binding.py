@@ -36,6 +36,17 @@ def test_lifted_detail_accuses_no_other_picture(lifted):
     assert not detect.find_mark(plus(VICTIM, lifted), SECRET)
 
 
+def test_a_patch_of_texture_on_other_grey_levels_is_not_found_but_a_real_piece_is():
+    host, window = np.full_like(PHOTO, 128), np.s_[:190, 400:]
+    host[:, :150] = VICTIM[:, :150]
+    graft, piece = host.copy(), host.copy()
+    graft[window] = plus(128, MARKED - cv2.GaussianBlur(MARKED, (0, 0), 10))[window]
+    piece[window] = marked_photo()[window]
+    finding = detect.find_mark(graft, SECRET)
+    assert finding.score > 9 and not finding
+    assert detect.find_mark(piece, SECRET)
+
+
 def test_the_difference_on_a_blank_page_is_not_found():
     assert not detect.find_mark(plus(np.full_like(PHOTO, 128), DIFFERENCE), SECRET)
 
