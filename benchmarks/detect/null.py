@@ -66,7 +66,8 @@ def main(data, trials, first=0):
     findings = defaultdict(list)
     for trial in range(trials):
         kind, secret = list(kinds)[trial % len(kinds)], held_out.secret(1000 + first + trial)
-        findings[kind].append(detect.find_mark(kinds[kind](secret), secret))
+        # At a stricter threshold, a verdict of "transplanted" would hide the p-value behind a 1.
+        findings[kind].append(detect.find_mark(kinds[kind](secret), secret, threshold=max(LEVELS)))
     for kind, results in [*findings.items(), ("all", list(itertools.chain(*findings.values())))]:
         values, moved = [one.p_value for one in results], sum(one.transplanted for one in results)
         below = {level: sum(value < level for value in values) for level in LEVELS}

@@ -5,6 +5,7 @@ python -m benchmarks.detect.wild DATA WALLPAPERS [ROW...]
 The pictures are those of held_out.py, with the default mark and a message, read back from saved files.
 """
 
+import itertools
 import sys
 from functools import partial
 from pathlib import Path
@@ -33,13 +34,15 @@ COPIES = {
 class Row:
     def __init__(self, name):
         self.name, self.overlaps = name, []
-        self.tried = self.read = self.wrong = self.untold = self.moved = 0
+        self.tried = self.read = self.wrong = self.astray = self.untold = self.moved = 0
 
     def add(self, image, truths):
         """`truths` has each true mark's message and outline."""
         finding = detect.find_mark(image, SECRET)
-        self.wrong += sum(mark.message not in (None, *dict(truths)) for mark in finding.marks)
         self.moved += len(finding.transplants)
+        for mark in finding.marks:
+            self.wrong += mark.message not in (None, *dict(truths))
+            self.astray += not any(copies.overlap(mark.outline, true, image.shape) for _, true in truths)
         for message, outline in truths:
             self.tried += 1
             ours = [mark for mark in finding.marks if mark.message in (message, None)]
@@ -49,11 +52,12 @@ class Row:
                 self.read += overlaps[max(overlaps)].message == message
             else:
                 self.untold += finding.too_small or finding.too_damaged
+                print(f"  missed number {self.tried}; best score {finding.score:.1f}", flush=True)
 
     def show(self):
         print(
             f"{self.name}: {len(self.overlaps)} of {self.tried} found, {self.read} with the message "
-            f"({self.wrong} wrong); mean overlap {np.mean(self.overlaps):.2f}; "
+            f"({self.wrong} wrong); mean overlap {np.mean(self.overlaps):.2f}; {self.astray} finds elsewhere; "
             f"{self.untold} misses were too small or damaged to tell; {self.moved} were called moved",
             flush=True,
         )
@@ -105,23 +109,38 @@ def replaced_parts(rng, paths, others):
         false += sum(any(mark.replaced for mark in detect.find_mark(x, SECRET).marks) for x in controls)
     print(
         f"replaced: {len(overlaps)} of {len(paths)} shown, mean overlap {np.mean(overlaps):.2f}; "
-        f"{false} of {3 * len(paths)} untouched JPEGs were said to have a replaced part"
+        f"{false} of {3 * len(paths)} untouched JPEGs were said to have a replaced part",
+        flush=True,
     )
+
+
+def moved_marks(rng, paths, others):
+    """The control: each picture's exact change is laid on the next picture, and that is copied."""
+    findings = []
+    for path, victim, make in zip(paths, np.roll(paths, -1), itertools.cycle(COPIES.values())):
+        change = held_out.marked(path).astype(int) - held_out.web_sized(path)
+        forged = np.clip(copies.covering(held_out.web_sized(victim), *change.shape[1::-1]) + change, 0, 255)
+        findings.append(detect.find_mark(make(rng, forged.astype(np.uint8), others)[0], SECRET))
+    found, moved = sum(map(bool, findings)), sum(finding.transplanted for finding in findings)
+    print(f"moved: {found} of {len(paths)} forgeries found, {moved} called moved", flush=True)
+
+
+def measure(name, make, *inputs):
+    row = Row(name)
+    for image, truths in make(*inputs):
+        row.add(image, truths)
+    row.show()
 
 
 def main(data, wallpapers, *chosen):
     paths = [path for kind in held_out.by_kind(data, wallpapers).values() for path in kind]
     others = [held_out.web_sized(path) for path in sorted(Path(data, "photos").iterdir())[-40:]]
-    rows = {name: partial(of_copies, make) for name, make in COPIES.items()}
-    rows |= {make.__name__: make for make in (details, slices, halves, thumbnails)}
-    for name in chosen or [*rows, "replaced"]:
-        rng, row = np.random.default_rng(1), Row(name)
-        if name == "replaced":
-            replaced_parts(rng, paths, others)
-            continue
-        for image, truths in rows[name](rng, paths, others):
-            row.add(image, truths)
-        row.show()
+    makers = {name: partial(of_copies, make) for name, make in COPIES.items()}
+    makers |= {make.__name__: make for make in (details, slices, halves, thumbnails)}
+    rows = {name: partial(measure, name, make) for name, make in makers.items()}
+    rows |= {"replaced": replaced_parts, "moved": moved_marks}
+    for name in chosen or rows:
+        rows[name](np.random.default_rng(1), paths, others)
 
 
 if __name__ == "__main__":
