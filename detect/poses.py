@@ -5,13 +5,12 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from detect.regions import quadrilaterals
 from ganmark.keyed import MarkKey
 from ganmark.sync.alignment import CELL, PLACED_Z, Agreement, Pose, place, refine
 from ganmark.sync.spectrum import CLOSE_SCALE, SCALES, Guess, Spectra, constellation
@@ -24,7 +23,6 @@ _FLAT_WINDOW, _WINDOW, _WHOLE_WINDOW = 96, 128, 512
 # A view with more windows than this gets windows that overlap less.
 _MANY_WINDOWS = 160
 _WINDOWS_AT_ONCE, _LEADS_AT_ONCE = 24, 8
-_QUADRILATERALS = 3
 # A window with under this share of a mark's scale cannot meet that mark.
 _FINER = 0.9
 # Every guess above this is followed up, after the best few of each stage, up to a limit on the time.
@@ -69,10 +67,6 @@ class PoseSearch:
         self._view = cache(lambda side: View.scaled(grey, side))
         self._certain: list[Aligned] = []
 
-    @cached_property
-    def quadrilaterals(self) -> list[np.ndarray]:
-        return quadrilaterals(self._view(WHOLE), _QUADRILATERALS)
-
     def crops(self) -> Iterator[Aligned]:
         """The image as one window: a part of one picture, scaled, turned or stretched."""
         for side, count in [(WHOLE, 3), (WHOLE // 2, 4), (WHOLE // 4, 1)]:
@@ -97,9 +91,9 @@ class PoseSearch:
                 break
         yield from self._followed(scans, 24)
 
-    def slanted(self) -> Iterator[Aligned]:
+    def slanted(self, quadrilaterals: Iterable[np.ndarray]) -> Iterator[Aligned]:
         """A picture in perspective: straightened by its edges, or in small windows that are nearly flat."""
-        for corners in self.quadrilaterals:
+        for corners in quadrilaterals:
             view = self._straightened(corners, self._view(min(self._side, 4 * WHOLE)))
             yield from self._followed(self._scans(view, _WHOLE_WINDOW, [Spectra.stretched]), 1)
         scans = [

@@ -51,6 +51,9 @@ class Result:
 
     @property
     def transplanted(self) -> bool:
+        """A part's outline may take in its surroundings, so there the mere lack of a proof shows nothing."""
+        if self.placement.whole is None:
+            return not self.fits
         return isinstance(self.reading, reading.Reading) and self.reading.transplanted
 
     def mark(

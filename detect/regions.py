@@ -6,7 +6,9 @@ These come from edges alone, and know nothing of the secret.
 import cv2
 import numpy as np
 
-from ganmark.sync.view import Box, View, mapped
+from ganmark import grid
+from ganmark.bands import TO_YCC
+from ganmark.sync.view import Box, between, mapped
 
 _LEAST_SIDE, _MOST_ASPECT = 64, 5
 _MOST_LINES, _MOST_RECTANGLES = 64, 60
@@ -16,6 +18,8 @@ _SIDE, _SIDES, _DIVIDER = 0.4, 0.7, 0.85
 _BACKGROUND = 0.15
 _SLANTED_LINES = 12
 _LEAST_SHARE = 0.06
+# Texture is mostly in brightness, so an edge in colour counts for more.
+_CHANNEL_WEIGHTS = np.array([1, 3, 3], np.float32)
 
 
 def rectangles(grey: np.ndarray) -> list[Box]:
@@ -100,11 +104,11 @@ def _shares(edges: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return (totals[:, None] - totals[..., None]) / np.maximum(ends - ends[:, None], 1)
 
 
-def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
-    """The corners, in the image, of the large four-sided shapes with the most edge around them."""
-    smooth = cv2.GaussianBlur(view.luma, (0, 0), 1)
-    dx, dy = (cv2.Sobel(smooth, cv2.CV_32F, *order) for order in [(1, 0), (0, 1)])
-    edges = cv2.Canny(dx.astype(np.int16), dy.astype(np.int16), 12, 30, L2gradient=True) > 0
+def quadrilaterals(pixels: np.ndarray, count: int) -> list[np.ndarray]:
+    """The corners of the large four-sided shapes with the most edge around them, in grey or RGB pixels."""
+    small = grid.colours(pixels, grid.scaled_shape(pixels.shape[:2]))
+    dx, dy = _gradients(small)
+    edges = cv2.Canny(dx.astype(np.int16), dy.astype(np.int16), 32, 80, L2gradient=True) > 0
     level = np.abs(dy) > np.abs(dx)
     (slopes, offsets, along_level), (leans, starts, along_steep) = (
         _slanted_lines(edges & level, dx, dy),
@@ -124,7 +128,18 @@ def quadrilaterals(view: View, count: int) -> list[np.ndarray]:
     evidence = (on_edge - 0.5 * lengths).sum(axis=0)
     chosen = np.flatnonzero(plausible & (on_edge > 0.3 * lengths).all(axis=0) & (evidence > 0))
     best = _distinct(corners, chosen[np.argsort(-evidence[chosen])], 0.04 * max(edges.shape), count)
-    return [mapped(np.linalg.inv(view.homography), shape) for shape in corners[best]]
+    to_image = between(Box.of(small).corners, Box.of(pixels).corners)
+    return [mapped(to_image, shape) for shape in corners[best]]
+
+
+def _gradients(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Across and down, in the channel that changes most. The root lifts dark edges in a dim room."""
+    smooth = cv2.GaussianBlur(64 * np.sqrt(np.maximum(colours, 0)), (0, 0), 1)
+    if smooth.ndim == 3:
+        smooth = cv2.transform(smooth, TO_YCC * _CHANNEL_WEIGHTS[:, None])
+    dx, dy = (np.atleast_3d(cv2.Sobel(smooth, cv2.CV_32F, *order)) for order in [(1, 0), (0, 1)])
+    strongest = (dx * dx + dy * dy).argmax(axis=2, keepdims=True)
+    return np.take_along_axis(dx, strongest, 2)[..., 0], np.take_along_axis(dy, strongest, 2)[..., 0]
 
 
 def _along_sides(across: np.ndarray, down: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ import numpy as np
 
 from detect.outlines import outline_of
 from detect.poses import CERTAIN_Z, Aligned, PoseSearch
-from detect.regions import rectangles
+from detect.regions import quadrilaterals, rectangles
 from ganmark import grid
 from ganmark.bands import Patch
 from ganmark.keyed import MarkKey
@@ -29,6 +29,7 @@ from ganmark.sync.view import Box, between, filled, fine_detail, mapped, transla
 _WHOLE_TRIES, _QUARTER = 12, 4
 # Windows find a picture that is larger than this by its sync waves, without its edges.
 _THUMBNAIL_SIDE = 2 * grid.SIDE
+_QUADRILATERALS = 3
 # Faint waves leave a pose a fifth of a chip off, which costs the proof a quarter of its score. So each
 # pose has neighbours. These are the steps along one axis, with their shares of its chance of a false hit.
 NUDGES = {-2: 0.05, -1: 0.2, 0: 0.5, 1: 0.2, 2: 0.05}
@@ -81,10 +82,11 @@ class Search:
         self._shapes = [box.corners for box in boxes]
         yield from map(self._straightened, poses.crops())
         yield from self._thumbnails(boxes)
-        self._shapes += poses.quadrilaterals
+        slanted = quadrilaterals(self._pixels, _QUADRILATERALS)
+        self._shapes += slanted
         yield from map(
             self._straightened,
-            itertools.chain(poses.thumbnails(boxes), poses.parts(page=bool(boxes)), poses.slanted()),
+            itertools.chain(poses.thumbnails(boxes), poses.parts(page=bool(boxes)), poses.slanted(slanted)),
         )
 
     def _patches(self, box: Box) -> Iterator[Patch]:

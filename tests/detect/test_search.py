@@ -14,7 +14,9 @@ from places import FIXTURES, ROOT
 import detect
 import stitchmark
 from detect.readings import results
+from detect.regions import quadrilaterals
 from detect.search import NUDGES, Search
+from ganmark import grid
 from ganmark.embedding import REFINED, Embedding
 from ganmark.keyed import mark_key
 from stitchmark import edits
@@ -67,6 +69,21 @@ def test_a_photo_from_the_side_is_straightened(margin):
     shot, seen = photographed(marked_photo(), margin)
     (mark,) = detect.find_mark(shot, SECRET).marks
     assert mark.message == MESSAGE and (margin < 0 or np.abs(mark.corners - seen).max() < 8)
+
+
+@pytest.mark.parametrize("picture, room", [((90, 40, 40), (40, 65, 40)), (12, 18)], ids=["hue", "dark grey"])
+def test_a_screen_is_told_from_a_room_that_is_about_as_bright(picture, room):
+    corners = np.array([[140, 90], [700, 130], [660, 520], [110, 480]])
+    shot = np.full((600, 800, *np.shape(room)), room, np.uint8)
+    cv2.fillPoly(shot, [corners], picture, cv2.LINE_AA)
+    assert np.abs(quadrilaterals(shot, 1)[0] - corners).max() < 8
+
+
+def test_waves_without_a_proof_in_a_part_are_too_damaged_to_tell():
+    waves = grid.cut(mark_key(SECRET.current).sync_plane, grid.grid_shape((HEIGHT, WIDTH)))
+    faded = np.clip(PHOTO + 2 * grid.resampled(waves, (HEIGHT, WIDTH))[..., None], 0, 255).astype(np.uint8)
+    finding = detect.find_mark(photographed(faded, 60)[0], SECRET)
+    assert not finding and finding.too_damaged and not finding.transplanted
 
 
 def test_a_version_1_mark_that_misses_a_strict_threshold_is_not_called_moved():
