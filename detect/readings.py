@@ -52,9 +52,10 @@ class Result:
     @property
     def transplanted(self) -> bool:
         """A part's outline may take in its surroundings, so there the mere lack of a proof shows nothing."""
-        if self.placement.whole is None:
-            return not self.fits
-        return isinstance(self.reading, reading.Reading) and self.reading.transplanted
+        read = self.reading
+        if isinstance(read, version1.Reading):
+            return False
+        return read.fit < reading.LEAST_FIT if self.placement.whole is None else read.transplanted
 
     def mark(
         self, outline: np.ndarray, message: int | None = None, replaced: tuple[Polygon, ...] = ()
@@ -126,7 +127,8 @@ def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
         if other.p_value < threshold and part.nonce != read.nonce:
             ours, theirs = (cells.around(marked_region(one.cells), frame) for one in (read, part))
             return [result.mark(ours, message), other.mark(theirs, part.message())]
-    outline = placement.outline() if gaps or placement.whole is None else placement.whole
+    # A weak reading is too faint to show gaps, though it may come from a small part alone.
+    outline = placement.outline() if gaps or placement.whole is None or read.z < _AMPLE_Z else placement.whole
     if placement.whole is None:
         # At the edge of a part, a gap may as well be where the picture ends.
         inner = cv2.erode(cells.inside(outline).view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)

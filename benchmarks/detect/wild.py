@@ -57,7 +57,7 @@ class Row:
     def show(self):
         print(
             f"{self.name}: {len(self.overlaps)} of {self.tried} found, {self.read} with the message "
-            f"({self.wrong} wrong); mean overlap {np.mean(self.overlaps):.2f}; {self.astray} finds elsewhere; "
+            f"({self.wrong} wrong); mean overlap {np.mean(self.overlaps):.2f}; {self.astray} elsewhere; "
             f"{self.untold} misses were too small or damaged to tell; {self.moved} were called moved",
             flush=True,
         )

@@ -103,6 +103,13 @@ def test_a_turned_cut_out_is_outlined_in_another_picture():
     assert overlap(mark.outline, oval + np.array([70, 0])) > 0.7 and len(mark.corners) == 4
 
 
+def test_a_piece_that_is_pasted_at_its_own_place_is_not_taken_for_the_whole():
+    copy = OTHER.copy()
+    truth = pasted(copy, marked_photo()[130:256, 200:390], 200, 130)
+    (mark,) = detect.find_mark(copy, SECRET).marks
+    assert overlap(mark.outline, truth) > 0.8
+
+
 def test_a_picture_is_outlined_in_a_collage_without_borders():
     others = [np.roll(OTHER, 150 * index, axis=1) for index in range(12)]
     sheet = np.vstack([np.hstack(others[first : first + 4]) for first in (0, 4, 8)])
