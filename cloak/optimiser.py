@@ -1,111 +1,103 @@
-"""Adam on a change that moves each encoder towards the target, while LPIPS pushes back."""
+"""The cloak itself: a blend towards the target, and Adam steps that hide it and aim it at the encoders."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable
 
 import cv2
-import keras
 import numpy as np
-import tensorflow as tf
 
-from cloak.canvas import Canvas
-from cloak.encoders import Encoder
-from cloak.evidence import UNSEEN_SHIFT
-from cloak.guess import first_guess
-from cloak.perception import QuickLpips
+from cloak import tiles
+from cloak.adam import Adam
+from cloak.canvas import AXES, Canvas
+from cloak.encoders import Encoder, resolve
 from cloak.preprocess import to_uint8, to_unit
-from cloak.settings import Effort
-from cloak.strength import GROWTH, strength_for
+from cloak.settings import LARGE, Effort, Settings
+from cloak.visibility import lpips_gradient
 from stitchmark import edits
-from stitchmark.networks.autoencoder import CELL
 
-# Where a crop may put the encoder's 8 px grid, in an order that spreads them out. The evidence keeps one.
-SHIFTS = [shift for k in range(1, CELL**2) if (shift := divmod(29 * k % CELL**2, CELL)) != UNSEEN_SHIFT]
-UNCROPPED_EVERY = 5
 JPEG_QUALITY = 75
-# The first steps see no JPEG, which would drown so faint a change. A run as short as that takes small ones,
-# from a trained guess.
-EARLY_STEPS = 3
-# The next three are for a budget of 0.05, and scale with it.
-FIRST_BLEND = 0.15
-LEARNING_RATE = 0.012
-LARGEST_CHANGE = 0.2
-RESISTANCE = 0.5
-MOMENTUM = 0.45
+FIRST_BLEND = 0.36
+LARGEST_CHANGE = 0.3
+# The first move of a run of `USUAL_STEPS`, as a share of the cloak's own size. Longer runs move less.
+LEARNING_RATE, USUAL_STEPS = 0.3, 5
+MOMENTUM = 0.5
+# In pixels at SDXL's size. What is finer in an encoder's gradient depends on where its grid falls.
+SMOOTHING = 0.8
 
 
-def window(image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
-    """`image` without its first rows and columns, mirrored out to whole cells. All shifts give one size."""
-    padding = [(0, start + -length % CELL) for start, length in zip(shift, image.shape, strict=False)]
-    return np.pad(image[shift[0] :, shift[1] :], (*padding, (0, 0)), "symmetric")
+def _fine_strokes(canvas: Canvas) -> np.ndarray:
+    """The part of the way to the target that moves SDXL's latent most for its LPIPS: fine, and grey."""
+    side = LARGE * canvas.side
+    way = (to_unit(canvas.target(side)) - to_unit(canvas.view(side))) @ AXES.T
+    return np.array([1, 0.3, 0.3], np.float32) * (way - 0.9 * cv2.GaussianBlur(way, (0, 0), 3))
 
 
-def unit(gradient: np.ndarray) -> np.ndarray:
+def blended(canvas: Canvas) -> np.ndarray:
+    return FIRST_BLEND * canvas.masks * _fine_strokes(canvas)
+
+
+def _unit(gradient: np.ndarray) -> np.ndarray:
     return gradient / (np.sqrt(np.mean(gradient**2)) + 1e-30)
 
 
-def levelled(gradient: np.ndarray) -> np.ndarray:
+def _levelled(gradient: np.ndarray) -> np.ndarray:
     """A few places have gradients a thousand times the rest, and would be all that LPIPS is set against."""
-    gradient = unit(gradient)
-    size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 4))[..., None]
+    gradient = _unit(gradient)
+    size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 8))[..., None]
     if not size.any():
         return gradient
-    return unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
+    return _unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
 
 
-def optimise(
-    canvas: Canvas,
-    target: np.ndarray,
-    encoders: Sequence[Encoder],
-    effort: Effort,
-    budget: float,
-    stepped: Callable[[], None],
+def polished(
+    canvas: Canvas, coordinates: np.ndarray, settings: Settings, effort: Effort, stepped: Callable[[], None]
 ) -> np.ndarray:
-    """Return a float32 change whose LPIPS is about `budget`. `target` is float too."""
-    trainer = canvas.trainer
-    sights = [trainer] if canvas.viewer.image.shape == trainer.image.shape else [canvas.viewer, trainer]
-    lpips = {sight: QuickLpips(sight.image) for sight in sights}
-    goals: dict[tuple[Encoder, tuple[int, int]], np.ndarray] = {}
+    """Take the steps of `effort`. Each asks the encoders once, and moves twice: against LPIPS at each size.
 
-    def pull(encoder: Encoder, image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
-        if (encoder, shift) not in goals:
-            goals[encoder, shift] = encoder.encode(window(target, shift))
-        slope = encoder.gradient(window(image, shift), goals[encoder, shift])
-        slope = np.pad(slope, ((shift[0], 0), (shift[1], 0), (0, 0)))[: image.shape[0], : image.shape[1]]
-        return encoder.weight * levelled(canvas.pull_back(slope, trainer))
+    LPIPS pushes back just so hard that a move leaves the cloak's strength alone. Setting that is left to
+    the search for the budget.
+    """
+    # The seed follows the start, so that another round sees other shifts.
+    rng = np.random.default_rng(np.count_nonzero(coordinates > 0)) if effort.hardened else None
 
-    scale = (budget / 0.05) ** (1 / GROWTH)
-    limit = LARGEST_CHANGE * scale
-    short = effort.steps <= EARLY_STEPS
-    start = first_guess(canvas, target) if short else FIRST_BLEND * canvas.coordinates(target - trainer.image)
-    change = tf.Variable(np.clip(scale * start, -limit, limit))
-    first_rate = LEARNING_RATE * scale * (0.6 if short else 1)
-    rate = keras.optimizers.schedules.PolynomialDecay(first_rate, effort.steps, first_rate / 4)
-    adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
-    resistance = RESISTANCE
-    for step in range(effort.steps):
-        left = effort.steps - 1 - step
-        image = canvas.seen(change.numpy(), trainer)
-        cropped = effort.hardened and (step + 1) % UNCROPPED_EVERY
-        shift = SHIFTS[step % len(SHIFTS)] if cropped else (0, 0)
-        if effort.hardened and left % 2 and step >= EARLY_STEPS:
-            # The gradient passes straight through the compression.
+    def slope(image: np.ndarray, other: np.ndarray, side: int, local: bool, of: Callable) -> np.ndarray:
+        gradient = np.zeros_like(image)
+        for piece in tiles.pieces(image.shape, local, rng):
+            if canvas.opacity(side)[piece].any():
+                gradient[piece] = of(image[piece], to_unit(other[piece]))
+        return canvas.pull_back(gradient, side)
+
+    def pull(chosen: str | Encoder, step: int) -> np.ndarray:
+        sketched = step < effort.sketch_steps
+        if chosen == "sdxl" and sketched:
+            # Its gradient at 1,024 px costs more than all the rest, and is mostly noise beside this.
+            return -_unit(canvas.masks * _fine_strokes(canvas))
+        encoder = resolve(chosen, settings.vgg19)
+        encoder = encoder.sketch if sketched else encoder
+        side = encoder.scale * canvas.side
+        image = canvas.seen(coordinates, side)
+        if effort.hardened and step % 3 == 2:  # The gradient passes straight through.
             image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
-        chosen = [encoder.sketch if step < effort.sketch_steps else encoder for encoder in encoders]
-        pulls = unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))
 
-        # LPIPS pushes back in proportion to the budget used, with a gain that settles where all of it is.
-        sight = sights[left % len(sights)]
-        distance, push = lpips[sight].with_gradient(canvas.seen(change.numpy(), sight))
-        used = min(distance / budget, 3)
-        if step > effort.steps / 3:
-            resistance *= max(used, 0.5) ** 0.15
-        adam.apply([tf.constant(pulls + resistance * used * unit(canvas.pull_back(push, sight)))], [change])
-        change.assign(tf.clip_by_value(change, -limit, limit))
+        def towards(piece: np.ndarray, target: np.ndarray) -> np.ndarray:
+            return encoder.gradient(piece, encoder.encode(target))
+
+        gradient = slope(image, canvas.target(side), side, encoder.local, towards)
+        return _levelled(cv2.GaussianBlur(gradient, (0, 0), SMOOTHING))
+
+    size = np.sqrt(np.mean(coordinates**2)) * min(1, USUAL_STEPS / max(effort.steps, 1)) ** 0.5
+    rates = LEARNING_RATE * size * np.linspace(1, 0.35, 2 * effort.steps, dtype=np.float32)
+    weights = [resolve(each, settings.vgg19).weight for each in settings.encoders]
+    adam, pulls = Adam(MOMENTUM, 0.9, epsilon=0.3), [np.zeros_like(coordinates) for _ in weights]
+    for step, both_rates in enumerate(itertools.batched(rates, 2, strict=True)):
+        pulls = [
+            MOMENTUM * old + pull(each, step) for old, each in zip(pulls, settings.encoders, strict=True)
+        ]
+        wanted = _unit(sum(weight * _unit(each) for weight, each in zip(weights, pulls, strict=True)))
+        for side, rate in zip((canvas.file_side, canvas.side), both_rates, strict=True):
+            push = _unit(slope(canvas.seen(coordinates, side), canvas.view(side), side, True, lpips_gradient))
+            price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(push, coordinates) + 1e-12), 0, 3)
+            coordinates = coordinates - rate * adam.direction(wanted + price * push)
+            coordinates = np.clip(coordinates, -LARGEST_CHANGE, LARGEST_CHANGE)
         stepped()
-
-    found = change.numpy()
-
-    def worst(strength: float) -> float:
-        return max(lpips[sight](canvas.seen(strength * found, sight)) for sight in sights)
-
-    return canvas.change(strength_for(budget, worst, most=1.25)[0] * found)
+    return coordinates

@@ -46,7 +46,20 @@ def portfolio_style(
     style: StyleSource | None = None,
     vgg19: str | os.PathLike[str] | None = None,
 ) -> Style:
-    """Return `style`, else the one in the file `record`, else one far from `works`; and record it there."""
+    """Give a portfolio one target style, and keep it from run to run.
+
+    Args:
+        record: A small file, which is written if it does not already hold this choice.
+        works: Some of the portfolio. They are read only if a style has to be chosen.
+        style: A style to use and record, whatever was recorded before.
+        vgg19: As in `Settings`.
+
+    Returns:
+        `style`, else the one in `record`, else the bundled one that is furthest from `works`.
+
+    Raises:
+        InputError: The record is damaged or too new, or stands for an image of your own that was not given.
+    """
     earlier = _recorded(Path(record))
     if style is None and earlier not in (None, *STYLES):
         raise InputError(

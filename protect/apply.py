@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from stitchmark.publication import Publication
 from stitchmark.secret import Secret, require_secret
 
 if TYPE_CHECKING:
-    from cloak import Evidence, Style
+    from cloak import Evidence, Options, Style
     from detect import Finding
 
 # A format that must be compressed again to take a tag is held to this.
@@ -67,7 +67,7 @@ def apply_file(
     keep_location: bool = False,
     sign: Identity | None = None,
     progress: Callable[[float, str], None] | None = None,
-    **settings: Any,
+    **settings: Unpack[Options],
 ) -> ProtectedFile:
     """Make the copy of an artwork that is to be published. Safe to call from many threads.
 
@@ -114,16 +114,8 @@ def apply_file(
         saved = publication.finish(draft, marked_with=marked_with, message=message, cloaked=True)
     elif "cloak" in layers:
         mark = _MarkOverCloak(original, secret, message) if marking else None
-        last = original
-
-        def finish(pixels: np.ndarray) -> np.ndarray:
-            nonlocal last
-            last = mark.apply(pixels) if mark else pixels
-            return last
-
-        evidence = cloak.apply_file(content, style, finish=finish, progress=progress, **settings)
-        measured = read_pixels(evidence.content)
-        draft = publication.encode(last, until=lambda pixels: np.array_equal(pixels, measured))
+        finish = mark.apply if mark else None
+        evidence, draft = cloak.draft_file(publication, style, finish=finish, progress=progress, **settings)
         if mark:
             had_mark, weak = mark.was_there, not mark.reads_back(uploaded(draft.pixels))
         sealed = evidence.took and publication.holds_instance_id

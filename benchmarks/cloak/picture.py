@@ -1,6 +1,6 @@
-"""Draw docs/images/cloak.jpg from one work's folder of cloak_effect.py.
+"""Draw docs/images/cloak.jpg from one work's folder, after benchmarks.cloak.judge.
 
-python -m benchmarks.cloak.picture OUT/normal-512/art-monet-04
+python -m benchmarks.cloak.picture OUT/art-monet-04
 """
 
 import sys
@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageOps
 
 SIDE, GAP, CAPTION = 248, 6, 24
 PANELS = {
-    "original.*": "Original",
-    "cloaked.*": "Cloaked",
-    "view-trip.png": "Autoencoder's copy: original",
-    "seen-trip.png": "Autoencoder's copy: cloaked",
+    "original.jpg": "Original",
+    "normal.jpg": "Cloaked",
+    "sd-view.png": "Autoencoder's copy: original",
+    "sd-seen.png": "Autoencoder's copy: cloaked",
 }
 
 

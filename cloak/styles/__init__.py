@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from cloak.features import FeatureNetwork, feature_network, moments
+from cloak.networks.features import FeatureNetwork, feature_network, moments
 from cloak.preprocess import scaled, to_unit
 from cloak.styles import generated
 from stitchmark import pixels
@@ -40,7 +40,21 @@ class Style:
 
     @classmethod
     def of(cls, source: StyleSource) -> Style:
-        """From a bundled style's name, or from the middle square of any image that is not blank."""
+        """Make a style.
+
+        Args:
+            source: A name from `STYLES`, or any image, of which the middle square is used.
+
+        Returns:
+            The style.
+
+        Raises:
+            InputError: The name is unknown, or the image is one flat colour.
+
+        Example:
+            >>> cloak.Style.of("woodcut").pixels.shape
+            (512, 512, 3)
+        """
         if isinstance(source, Style):
             return source
         if isinstance(source, str):
@@ -67,8 +81,9 @@ def middle_square(image: pixels.Image, side: int) -> np.ndarray:
 
 def _signature(image: pixels.Image, network: FeatureNetwork) -> np.ndarray:
     """Each layer's covariance at unit length, so that contrast alone does not count as style."""
-    maps = network(tf.constant(to_unit(middle_square(image, _COMPARED_SIDE))[None]))
-    return np.concatenate([np.ravel(tf.math.l2_normalize(spread)) for _, spread in moments(maps).values()])
+    maps = network(to_unit(middle_square(image, _COMPARED_SIDE))[None])
+    spreads = (ops.convert_to_numpy(spread).ravel() for _, spread in moments(maps).values())
+    return np.concatenate([spread / (np.linalg.norm(spread) + 1e-6) for spread in spreads])
 
 
 @once
@@ -77,7 +92,18 @@ def _bundled_signatures(network: FeatureNetwork) -> np.ndarray:
 
 
 def choose_style(works: Iterable[pixels.Image], vgg19: str | os.PathLike[str] | None = None) -> Style:
-    """The bundled style that is furthest from the nearest of `works`. One work is enough."""
+    """Find the bundled style that is least like an artist's own.
+
+    Args:
+        works: Images of theirs. One is enough.
+        vgg19: As in `Settings`.
+
+    Returns:
+        The style that is furthest from the nearest of `works`.
+
+    Raises:
+        InputError: There are no works.
+    """
     network = feature_network(vgg19)
     likeness = [_bundled_signatures(network) @ _signature(work, network) for work in works]
     if not likeness:

@@ -13,10 +13,11 @@ from cloak.settings import EFFORTS, Settings
 from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels
 from stitchmark_app import options, storage
-from stitchmark_app.batch import Outcome, Progress, Task, exit_code
+from stitchmark_app.batch import Outcome, Progress, exit_code
 from stitchmark_app.batch.sources import read
 from stitchmark_app.batch_options import check_batch_options, planned, run_batch
 from stitchmark_app.output import tell
+from stitchmark_app.publishing import Publishing, PublishingTask, add_publishing_options, describe_removed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 STYLE_RECORD = ".stitchmark-style"
 _WORKS_COMPARED = 24
+# Raise this when the same options give a better cloak, so that a rerun replaces the old one.
+_METHOD = 2
 
 
 def add_cloak_options(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +52,8 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
         type=lambda text: sorted(set(text.split(","))),
         default=list(Settings.encoders),
         metavar="NAMES",
-        help="what to mislead (default: sd,vgg; vgg alone is the published method)",
+        help="what to mislead: sd, sdxl, vgg, or another autoencoder's hub name, OWNER/NAME[/FOLDER] "
+        "(default: sd,sdxl,vgg; vgg alone is the published method)",
     )
     parser.add_argument("--vgg19", metavar="DIR", help="a folder with VGG19's model.safetensors from timm")
 
@@ -59,6 +63,7 @@ def register(commands: options.Commands) -> None:
     options.add_paths(parser)
     options.add_out(parser, "cloaked")
     add_cloak_options(parser)
+    add_publishing_options(parser)
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help="write a page that shows the originals too"
     )
@@ -91,15 +96,22 @@ def target_style(args: argparse.Namespace) -> Style:
 
 
 def describe(fields: Mapping[str, Any]) -> str:
-    effect = f"effect {fields['effect']:.1%} (equal noise {fields['noise_effect']:.1%})"
+    def figures(found: Mapping[str, Any]) -> str:
+        doubt = f" ± {found['margin']:.1%}" if found["margin"] and not found["took"] else ""
+        needed = "" if found["took"] else f", needs {found['required_effect']:.1%}"
+        return (
+            f"{found['effect']:.1%}{doubt} on {found['family']} (noise {found['noise_effect']:.1%}{needed})"
+        )
+
+    effects = ", ".join(map(figures, fields["effects"].values()))
+    measured = f"at LPIPS {fields['lpips']:.3f}: effect {effects}; other models not measured"
     if fields["took"]:
-        return f"cloaked at LPIPS {fields['lpips']:.3f}, {effect}; saved as {fields['output']}"
-    needed = fields["required_effect"]
-    return f"the cloak did not take: {effect} at LPIPS {fields['lpips']:.3f}, and it needs {needed:.1%}"
+        return f"cloaked {measured}; saved as {fields['output']}{describe_removed(fields)}"
+    return f"the cloak did not take {measured}"
 
 
 @dataclass(frozen=True, eq=False)
-class CloakTask(Task):
+class CloakTask(PublishingTask):
     """`options` are the fields of `cloak.Settings`.
 
     `measured`, if given, collects each result by the digest of its input and output, for a report.
@@ -112,18 +124,22 @@ class CloakTask(Task):
     bytes_per_file = 2_500_000_000
 
     def load(self) -> None:
+        super().load()
         cloak.load_models(**self.options)
 
     def settings(self) -> Mapping[str, Any]:
         from cloak.portfolio import identity
 
-        return {"cloak": identity(self.style), **vars(Settings(**self.options))}
+        made_by = {"cloak": identity(self.style), "method": _METHOD}
+        return {**super().settings(), **made_by, **vars(Settings(**self.options))}
 
     def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
-        result = cloak.apply_file(content, self.style, progress=progress, **self.options)
+        result = cloak.apply_file(
+            content, self.style, progress=progress, **self.publishing.options(), **self.options
+        )
         if self.measured is not None:
             self.measured[hashlib.sha256(content + result.content).digest()] = result
-        return Outcome(result.content, result.summary(), result.took)
+        return Outcome(result.content, result.summary() | {"removed": list(result.removed)}, result.took)
 
     def describe(self, fields: Mapping[str, Any]) -> str:
         return describe(fields)
@@ -136,12 +152,13 @@ def run(args: argparse.Namespace) -> int:
     from stitchmark_app.commands import cloak_report
 
     check_batch_options(args)
-    settings = cloak_settings(args)
+    settings, publishing = cloak_settings(args), Publishing.from_args(args)
     if args.report:
         cloak_report.check_place(args.report, args.out)
     style = target_style(args)
     measured: dict[bytes, Evidence] = {}
-    task = CloakTask(style, settings, measured=measured if args.report and not args.runner else None)
+    kept = measured if args.report and not args.runner else None
+    task = CloakTask(style, settings, measured=kept, publishing=publishing)
     code = exit_code(run_batch(task, args))
     if args.report:
         cloak_report.write(args.report, planned(args), args.out, measured, style, settings)

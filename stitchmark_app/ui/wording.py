@@ -14,6 +14,7 @@ _STAGES = {
     "style transfer": "Finding the style to move towards",
     "checking the budget": "Checking how visible the change is",
     "measuring": "Measuring the cloak",
+    "measuring after edits": "Measuring what a website's edits leave of the cloak",
 }
 _DONE = {"cloak": "cloaked", "mark": "marked", "tag": "tagged"}
 

@@ -21,7 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     chosen = command.cloak_settings
     monkeypatch.setattr(command, "cloak_settings", lambda args: {**chosen(args), "side": 64})
-    monkeypatch.setitem(settings.EFFORTS, "normal", cloak.Effort(12))
+    monkeypatch.setitem(settings.EFFORTS, "normal", cloak.Effort(8))
     (tmp_path / "art").mkdir()
     Image.fromarray(WORK).save("art/<b>cup.png")
 

@@ -118,7 +118,7 @@ def test_what_cannot_be_protected_fails_before_the_cloak_begins(folder):
 
 
 def test_a_cloak_that_did_not_take_is_set_aside_without_a_seal(folder, capsys, monkeypatch):
-    monkeypatch.setattr("cloak.evidence.REQUIRED_MULTIPLE", 100)
+    monkeypatch.setattr("cloak.evaluate.REQUIRED_MULTIPLE", 100)
     code, [row] = command("protect art/a.png --out weak --style dots", capsys)
     assert code == 1 and row["marked"] and not files(Path("weak"))
     assert read_tags(Path("weak-failed/a.png").read_bytes()).instance_id is None
