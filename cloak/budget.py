@@ -20,8 +20,8 @@ from stitchmark.errors import InputError
 GROWTH = 1.5
 # LPIPS is a mean, so blank paper would pay for any damage to the lines. A patch may cost this many budgets.
 LOCAL_BUDGETS = 3
-# How far a cloak may be scaled up from how it was drawn, at the default budget.
-STRONGEST = 1.8
+# How far a cloak may be scaled up from how it was optimised, at the default budget.
+STRONGEST = 2.5
 _AIM, _ENOUGH, _TRIES = 0.975, 0.9, 7
 _SAMPLE = {"number": 0, "across": 4, "tile": 96}
 

@@ -284,10 +284,11 @@ def test_marking_tagging_and_signing_need_no_tensorflow_and_each_suspect_gets_a_
 def test_the_real_encoders_cloak_a_work_and_are_named(page, tmp_path):
     (tmp_path / "real").touch()
     page.select_option("[name=strength]", "strong")
-    protect(page, ("coffee.png", saved(read_pixels(PHOTO)[40:200, 120:280], "PNG")))
+    painting = read_pixels(ROOT / "cloak/styles/starry-night.jpg")[100:260, 100:260]
+    protect(page, ("stars.png", saved(painting, "PNG")))
     expect(page.rows).to_contain_text("Cloaked, marked and tagged")
     expect(page.rows).to_contain_text(re.compile("Stable Diffusion 1 and 2.*XL.*Other generators were not"))
-    drop(page, "#drop-suspects", page.out / "coffee.png")
+    drop(page, "#drop-suspects", page.out / "stars.png")
     expect(page.locator("#verdicts")).to_contain_text("It is cloaked")
 
 
