@@ -6,6 +6,7 @@ Each trial pays for its share of the threshold beforehand, so the search may loo
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -119,9 +120,20 @@ class Trial:
 
         A thief can move a detector's threshold past all of the points. The median is found without labels.
         """
-        leads = self._recorder.answers(self.convention, "points", len(self._key), leads=True)[:, 0]
+        return replace(self._outcome(self._upper_half("points", len(self._key))), at_median=True)
+
+    def ranks_controls_rightly(self) -> bool:
+        """As `is_fed_rightly`, for a threshold that has moved past the controls too."""
+        try:
+            classes = self._upper_half("controls", CONTROLS)
+        except Rejected:
+            return False
+        return len(classes) > 0 and bool(np.mean(classes == self._key.control_labels[:CONTROLS]) >= 2 / 3)
+
+    def _upper_half(self, part: Literal["controls", "points"], count: int) -> np.ndarray:
+        leads = self._recorder.answers(self.convention, part, count, leads=True)[:, 0]
         ranks = np.argsort(np.argsort(leads, stable=True))  # quantised scores tie
-        return replace(self._outcome((ranks >= len(ranks) // 2).astype(int)), at_median=True)
+        return (ranks >= len(ranks) // 2).astype(int)
 
     def _outcome(
         self, classes: np.ndarray, names: dict[str, int] | None = None, cost: float = 0.0
@@ -181,6 +193,11 @@ def search(recorder: Recorder, settings: Settings, bar: float) -> Outcome:
     costs = [cost + record.two_scores * statistics.BIT for cost in statistics.search_costs(len(offered))]
     trials = [Trial(recorder, settings, one, cost) for one, cost in zip(offered, costs, strict=True)]
     outcome = _search_conventions(trials, len(recorder.key), settings, bar)
+    if outcome is None:
+        for trial in filter(Trial.ranks_controls_rightly, trials if record.two_scores else []):
+            if (found := trial.at_median()).log_p < bar:
+                return found
+        raise _misfed(trials[0], len(trials))
     if not record.two_scores or outcome.settles(bar, settings.early_stop):
         return outcome
     tried = filter(_passes_controls, dict.fromkeys([trials[0], outcome.trial]))
@@ -188,8 +205,8 @@ def search(recorder: Recorder, settings: Settings, bar: float) -> Outcome:
     return min([outcome, *moved], key=lambda one: one.log_p)
 
 
-def _search_conventions(trials: list[Trial], key_length: int, settings: Settings, bar: float) -> Outcome:
-    """The outcome under the first convention, or under the suspect's own if that is another."""
+def _search_conventions(trials: list[Trial], key_length: int, settings: Settings, bar: float) -> Outcome | None:
+    """The outcome under the first convention, or under the suspect's own. None if it works under none."""
     outcomes = []
     if settings.early_stop or _passes_controls(trials[0]):
         outcomes.append(first := trials[0].run(bar))
@@ -201,7 +218,7 @@ def _search_conventions(trials: list[Trial], key_length: int, settings: Settings
     if verified := [outcome for outcome in outcomes if outcome.log_p < bar]:
         return min(verified, key=lambda outcome: outcome.log_p)
     if not working:
-        raise _misfed(trials[0], len(trials))
+        return None
     return max(outcomes, key=lambda outcome: outcome.trial.control_accuracy or 0)
 
 

@@ -18,7 +18,7 @@ from frontier.examples import Examples
 from frontier.key import digest, draw_labels
 from frontier.linear_probe import choose_in_pairs
 from frontier.suspects import open_suspect
-from stitchmark import InputError
+from stitchmark import InputError, SuspectError
 from stitchmark.value_range import CONVENTIONS
 
 PAIRS = np.tile([0, 1], (100, 1))
@@ -227,6 +227,16 @@ def test_a_moved_threshold_is_found_for_one_bit_and_checks_offline(tmp_path):
     assert not frontier.verify(lambda images: scoring(key, 2.5)(images) > 0, key)
     frontier.write_evidence(moved, tmp_path / "case")
     assert frontier.check_evidence(tmp_path / "case", key) == moved
+
+
+def test_a_threshold_that_moved_past_the_controls_too_is_found(tmp_path):
+    key = drawn_key()
+    verdict = frontier.verify(lambda images: scoring(key, 0.5)(images) - 9, key)
+    assert verdict["at_median"] and verdict["p_value"] < 1e-20 and verdict["control_accuracy"] < 0.6
+    frontier.write_evidence(verdict, tmp_path / "case")
+    assert frontier.check_evidence(tmp_path / "case", key) == verdict
+    with pytest.raises(SuspectError, match="no verdict"):
+        frontier.verify(lambda images: scoring(drawn_key(b"another"), 0.5)(images) - 9, key)
 
 
 def test_both_readings_together_keep_the_threshold():
