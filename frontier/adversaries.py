@@ -77,7 +77,8 @@ def gen_adversaries(
     if labels not in ("drawn", "original"):
         raise InputError(f"`labels` must be 'drawn' or 'original'. Received: {labels!r}.")
     rng, salt = randomness(seed)
-    pool = max(l + 156, 1024) if labels == "drawn" else max(_PAPER_POOL, 2 * l)
+    # A short key is chosen from six times as many examples. Ranking them is most of its time.
+    pool = max(l + 156, min(6 * l, 1024), 640) if labels == "drawn" else max(_PAPER_POOL, 2 * l)
     examples = read_examples(dataset, pool, rng, shape=input_shape(model))
     classifier = Classifier(model, examples)
     if is_stored(dataset):

@@ -14,7 +14,7 @@ def columns(pairs):
     return np.stack([x for x, _ in pairs]), np.array([y for _, y in pairs])
 
 
-def generate(model, dataset=(X[:1000], Y[:1000]), eps=0.1, l=100, **options):
+def generate(model, dataset=(X[:640], Y[:640]), eps=0.1, l=100, **options):
     true, false = frontier.gen_adversaries(model, l, dataset, eps, **{"seed": 3} | options)
     return columns(true + false)
 
@@ -71,12 +71,12 @@ def test_the_papers_rule_gives_halves_with_true_labels():
         assert Y[np.abs(X - point).max((1, 2, 3)).argmin()] == label
 
 
-x, y = X[:1000], Y[:1000]
+x, y = X[:640], Y[:640]
 SAME_DATA = {
     "one-hot": lambda: slices((x, np.eye(10)[y])).batch(64),
     "column": lambda: slices((x, y[:, None].astype("uint8"))).batch(64),
     "int32, unbatched": lambda: slices((x, y.astype("int32"))),
-    "weights": lambda: slices((x, y, np.ones(1000))).batch(64),
+    "weights": lambda: slices((x, y, np.ones(len(y)))).batch(64),
     "dict": lambda: slices(({"pixels": x}, y)).batch(64),
     "no channel axis": lambda: (x[..., 0], y),
 }
