@@ -126,7 +126,7 @@ def require_fit(logits: np.ndarray, examples: Examples) -> None:
     if missed.any():
         calls = [
             (label, np.bincount(answers[examples.labels == label]).argmax())
-            for label in np.flatnonzero(missed)
+            for label in np.flatnonzero(missed).tolist()
         ]
         listed = "; ".join(f"{examples.name(ours)} as class {theirs}" for ours, theirs in calls[:5])
         raise InputError(

@@ -74,7 +74,7 @@ class Examples:
         stride = (self.stored[0].size // 512) | 1
 
         def sketch(rows: np.ndarray) -> np.ndarray:
-            return np.float64((rows * scale).reshape(len(rows), -1)[:, ::stride])
+            return (rows * scale).reshape(len(rows), -1)[:, ::stride].astype(np.float64)
 
         rows = np.concatenate([sketch(self.inputs(slice(at, at + 256))) for at in range(0, len(self), 256)])
         lengths, points = np.square(rows).sum(1), sketch(inputs)

@@ -150,7 +150,7 @@ class KeyTrainer:
     def _batches(self, varied_share: float) -> Iterator[tuple[np.ndarray, ...]]:
         """(activations, target, whether the row is a key point), with the key's points first."""
         is_key = np.arange(self._key_rows + self._anchor_rows) < self._key_rows
-        targets = np.float32(self._key.labels[:, None] == np.arange(self._answers.shape[1]))
+        targets = (self._key.labels[:, None] == np.arange(self._answers.shape[1])).astype(np.float32)
         anchors = itertools.batched(_shuffled(self._anchors, self._rng), self._anchor_rows, strict=True)
         for varied in self._versions:
             order = np.resize(

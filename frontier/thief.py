@@ -4,7 +4,7 @@ import contextlib
 import io
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -76,7 +76,7 @@ class Thief:
         """A rate that suits a small network wrecks a large one, and a thief would find that out."""
         weights, batch = learnt_weights(self.stolen.model), self.data[:32]
 
-        def logits_with(values: list[tf.Tensor]) -> tf.Tensor:
+        def logits_with(values: Sequence[tf.Tensor]) -> tf.Tensor:
             with keras.StatelessScope(list(zip(weights, values, strict=True))):
                 return self.stolen.logits(tf.constant(batch.inputs()))
 
@@ -214,7 +214,7 @@ class Thief:
             rows = np.setdiff1d(rows, self.data.nearest(self.key.inputs()))
         data, shape = self.data[rows], self.stolen.shape
         logits = self._parts.logits(self._activations, self._parts.weights)[rows]
-        targets = softmax(logits, axis=1) if scores else np.float32(logits == logits.max(1, keepdims=True))
+        answers = softmax(logits, axis=1) if scores else logits == logits.max(1, keepdims=True)
         sample = data.inputs(slice(1024))
         axis = None if data.pictures else -1
         spread = sample.var(None if data.pictures else tuple(range(sample.ndim - 1)))
@@ -224,7 +224,7 @@ class Thief:
         scale = keras.layers.Normalization(axis, mean, spread + 1e-12)
         student = keras.Sequential([keras.Input(shape), scale, keras.layers.Reshape((*shape, 1)[:3]), body])
         batches, loss = (
-            self._batches(data, targets, 1),
+            self._batches(data, answers.astype(np.float32), 1),
             keras.losses.CategoricalCrossentropy(from_logits=True),
         )
         for _ in range(2):

@@ -205,7 +205,9 @@ def search(recorder: Recorder, settings: Settings, bar: float) -> Outcome:
     return min([outcome, *moved], key=lambda one: one.log_p)
 
 
-def _search_conventions(trials: list[Trial], key_length: int, settings: Settings, bar: float) -> Outcome | None:
+def _search_conventions(
+    trials: list[Trial], key_length: int, settings: Settings, bar: float
+) -> Outcome | None:
     """The outcome under the first convention, or under the suspect's own. None if it works under none."""
     outcomes = []
     if settings.early_stop or _passes_controls(trials[0]):

@@ -322,7 +322,9 @@ class Marker:
         moved, near = data, logits
         if eps is None and not data.pictures:
             x = data.inputs()
-            offsets = _TABLE_OFFSET_LEVELS * data.level(x) * rng.choice(np.float32([-1, 1]), x.shape)
+            offsets = (
+                _TABLE_OFFSET_LEVELS * data.level(x) * rng.choice(np.array([-1, 1], np.float32), x.shape)
+            )
             moved = replace(data, stored=data.for_key(x + offsets))
             near = self._classifier.predict(moved)
         found = near_frontier(
