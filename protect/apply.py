@@ -114,10 +114,12 @@ def apply_file(
         saved = publication.finish(draft, marked_with=marked_with, message=message, cloaked=True)
     elif "cloak" in layers:
         mark = _MarkOverCloak(original, secret, message) if marking else None
-        finish = mark.apply if mark else None
-        evidence, draft = cloak.draft_file(publication, style, finish=finish, progress=progress, **settings)
+        finish, until = (mark.apply, mark.outlasts_an_upload) if mark else (None, None)
+        evidence, draft = cloak.draft_file(
+            publication, style, finish=finish, until=until, progress=progress, **settings
+        )
         if mark:
-            had_mark, weak = mark.was_there, not mark.reads_back(uploaded(draft.pixels))
+            had_mark, weak = mark.was_there, not mark.outlasts_an_upload(draft.pixels)
         sealed = evidence.took and publication.holds_instance_id
         saved = publication.finish(
             draft,
@@ -155,12 +157,13 @@ class _MarkOverCloak:
 
     def __init__(self, original: np.ndarray, secret: Secret, message: int | None) -> None:
         self._secret, self._message = secret, message
-        self._marking = Marking(original, secret, message)
-        self.was_there = self._marking.earlier is not None
+        self.was_there = Marking(original, secret, message).earlier is not None
         self.apply(original)  # Minutes of work must not end in a picture that cannot be marked.
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         return as_array(ganmark.mark(pixels, self._secret, self._message, refine=False))
 
-    def reads_back(self, pixels: np.ndarray) -> bool:
-        return self._marking.holds(self._marking.read(pixels))
+    def outlasts_an_upload(self, pixels: np.ndarray) -> bool:
+        # By the search, since a mark that was there may be an older key's, or of version 1.
+        finding = detect.find_mark(uploaded(pixels), self._secret)
+        return finding.found and finding.message == self._message

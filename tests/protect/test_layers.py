@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import PIL.Image
@@ -12,6 +13,7 @@ from image_samples import FORMATS, error, picture, saved
 from marked_samples import PHOTO, SECRET, secret_number
 from places import FIXTURES
 
+import cloak
 import detect
 import ganmark
 import protect
@@ -69,6 +71,18 @@ def test_a_file_from_version_1_keeps_its_pixels_and_seal_and_loses_its_position(
     assert not protect.is_sealed(pixels, stored, secret_number(2))
     with pytest.raises(ganmark.AlreadyMarkedError, match="message 42"):
         protect.apply_file(content, SECRET, 43)
+
+
+def test_a_mark_of_version_1_or_of_an_older_key_is_not_called_weak(monkeypatch):
+    def draft_file(publication, style, finish, until, progress):
+        return SimpleNamespace(took=True), publication.encode(finish(publication.pixels), until)
+
+    monkeypatch.setattr(cloak, "draft_file", draft_file)
+    rotated = Secret((*Secret.load(FIXTURES / "secret-v1.json").keys, *SECRET.keys, *secret_number(2).keys))
+    older = ganmark.mark_file(WORK, SECRET, 20270102, refine=False).content
+    for content in (older, (FIXTURES / "marked-v1.jpg").read_bytes()):
+        result = protect.apply_file(content, rotated, 20270102)
+        assert result.ok and result.had_mark and result.mark.key != rotated.current.fingerprint
 
 
 def test_a_sealed_file_is_not_changed_for_a_later_layer():
