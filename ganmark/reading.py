@@ -31,6 +31,8 @@ _LATTICE_Z, _LATTICE_SHARE = 5.0, 0.6
 _BROAD_SHARE, _BROAD_CELLS = 0.6, (300, 450)
 # Edits move a cell off the lattice in proportion to its contrast. At this one it counts half.
 _UNSTEADY = {4: 10.0, 8: 14.0}
+# Flat cells carry the message too, but compression erases them first.
+_FLAT_WEIGHT = 0.35
 _SPREAD = np.s_[: len(SPREAD)]
 
 # The residuals' filters. They are no part of the format, so a later release may read old marks better.
@@ -158,7 +160,8 @@ class Correlation:
 
     def message_evidence(self, nonce: Array, weights: Array, region: Array = 1.0) -> list[Array]:
         """By band, each sample's evidence for the sign of its slot, at a length of that band's weight."""
-        xp, flips = self.xp, self.carriers.flips(nonce) * region
+        xp, weight = self.xp, region * (_FLAT_WEIGHT + (1 - _FLAT_WEIGHT) * self.visible)
+        flips = self.carriers.flips(nonce) * weight
         carriers = self.carriers.chips(-flips[_SPREAD] * self._sin, flips[_SPREAD] * self._cos)
         planes = [plane * carrier for plane, carrier in zip(self.residuals, carriers, strict=True)]
         for index, (band, plane) in enumerate(zip(LATTICES, self._across, strict=True), len(SPREAD)):

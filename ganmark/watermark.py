@@ -42,8 +42,9 @@ WEAK = "This picture has too little detail to keep its mark through a typical up
 EARLIER_MARK_CHANCE = 1e-9
 # Clear of the score that a secret with 1,000 keys needs for p < 1e-6.
 READABLE_Z = 9.0
-# No upload has been seen to hurt a mark whose lattice scores this, on a picture with this share of detail.
-_AMPLE_LATTICE, _AMPLE_VISIBLE = 18.0, 0.5
+# No upload has been seen to hurt a mark whose lattice scores this, on a picture with this share of detail and
+# this many pixels. Compression does more harm to smaller chips.
+_AMPLE_LATTICE, _AMPLE_VISIBLE, _AMPLE_PIXELS = 18.0, 0.5, 720 * 480
 # A lossy format gets finer quantisation until the saved mark scores this, or keeps this share of its score.
 _ROBUST_Z, _KEPT_SHARE = 20.0, 0.85
 # A typical upload: the longest side, or for a strip the width, and WebP's quality.
@@ -156,7 +157,8 @@ class Marking:
         )
 
     def is_ample(self, found: Reading) -> bool:
-        return found.bands[-1] > _AMPLE_LATTICE and found.visible.mean() > _AMPLE_VISIBLE
+        large = math.prod(self._pixels.shape[:2]) >= _AMPLE_PIXELS
+        return large and found.bands[-1] > _AMPLE_LATTICE and found.visible.mean() > _AMPLE_VISIBLE
 
     def attempts(
         self, refine: bool, model: keras.Model | None, generator: Generator | None
@@ -185,6 +187,30 @@ def _first_strong[T](results: Iterator[tuple[T, Callable[[], bool]]]) -> tuple[T
     if last is None:
         raise InputError(UNREADABLE)
     return last, True
+
+
+def marked_pixels(
+    pixels: np.ndarray,
+    secret: Secret,
+    message: int | None,
+    refine: bool,
+    classifier: keras.Model | None = None,
+    generator: Generator | None = None,
+) -> tuple[np.ndarray, bool]:
+    """As `mark`, with whether the result is weak in place of a warning."""
+    marking = Marking(pixels, secret, message)
+    if marking.earlier:
+        return pixels.copy(), False
+
+    def is_strong(marked: np.ndarray, found: Reading) -> bool:
+        return marking.is_ample(found) or marking.holds(marking.read(uploaded(marked)))
+
+    readable = (
+        (marked, partial(is_strong, marked, found))
+        for marked in marking.attempts(refine, classifier, generator)
+        if marking.holds(found := marking.read(marked))
+    )
+    return _first_strong(readable)
 
 
 def mark(
@@ -228,20 +254,7 @@ def mark(
         >>> detect.find_mark(marked, secret).message
         42
     """
-    pixels = as_array(image)
-    marking = Marking(pixels, secret, message)
-    if marking.earlier:
-        return like(image, pixels.copy())
-
-    def is_strong(marked: np.ndarray, found: Reading) -> bool:
-        return marking.is_ample(found) or marking.holds(marking.read(uploaded(marked)))
-
-    readable = (
-        (marked, partial(is_strong, marked, found))
-        for marked in marking.attempts(refine, classifier, generator)
-        if marking.holds(found := marking.read(marked))
-    )
-    marked, weak = _first_strong(readable)
+    marked, weak = marked_pixels(as_array(image), secret, message, refine, classifier, generator)
     if weak:
         warnings.warn(WEAK, WeakMarkWarning, stacklevel=2)
     return like(image, marked)

@@ -9,7 +9,7 @@ import numpy as np
 import cloak
 import detect
 import ganmark
-from ganmark.watermark import Marking, uploaded
+from ganmark.watermark import Marking, marked_pixels, uploaded
 from protect.layers import LAYERS, checked_layers
 from protect.seal import is_sealed, seal
 from stitchmark.credentials import Identity
@@ -18,7 +18,7 @@ from stitchmark.imagefile import read_pixels, read_tags
 from stitchmark.imagefile.file import SavedFile
 from stitchmark.imagefile.removed import Removed
 from stitchmark.metrics import psnr
-from stitchmark.pixels import Image, as_array
+from stitchmark.pixels import Image
 from stitchmark.publication import Publication
 from stitchmark.secret import Secret, require_secret
 
@@ -161,7 +161,7 @@ class _MarkOverCloak:
         self.apply(original)  # Minutes of work must not end in a picture that cannot be marked.
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
-        return as_array(ganmark.mark(pixels, self._secret, self._message, refine=False))
+        return marked_pixels(pixels, self._secret, self._message, refine=False)[0]
 
     def outlasts_an_upload(self, pixels: np.ndarray) -> bool:
         # By the search, since a mark that was there may be an older key's, or of version 1.

@@ -60,6 +60,13 @@ def test_any_size_kind_and_message_comes_back(width, height, mode, message, pil,
     assert finding and finding.message == message
 
 
+@pytest.mark.filterwarnings("error::ganmark.WeakMarkWarning")
+@pytest.mark.parametrize("side", [256, 320, 600])
+def test_a_message_that_gives_no_warning_outlasts_an_upload(side):
+    marked = ganmark.mark(edits.resize(PHOTO, side, side), SECRET, 42, refine=False)
+    assert detect.find_mark(edits.webp(marked, 75), SECRET).message == 42
+
+
 def test_transparency_is_kept_and_the_mark_survives_flattening():
     alpha = np.zeros(PHOTO.shape[:2], np.uint8)
     alpha[40:360, 100:500] = 255
