@@ -23,6 +23,7 @@ from stitchmark.credentials import Identity, read_credentials
 from stitchmark.errors import InputError
 from stitchmark.imagefile import Removed, read_pixels, read_tags
 from stitchmark.publication import Publication
+from stitchmark.secret import Secret
 from stitchmark_app.main import dispatch, parse
 
 GPS = PIL.Image.Exif()
