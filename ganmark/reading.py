@@ -22,6 +22,8 @@ TRIES = NONCES * (len(WEIGHTINGS) + 1)
 LEAST_FIT = 0.4
 # In standard deviations, when the mark's energy can be measured. A fainter mark scores only where it fits.
 _MEASURABLE = 6.5
+# An eraser can put the spread bands out of phase on the very picture that was marked.
+_OWN_LATTICE_Z = 9.0
 # Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
 _UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 17.0, 4.7, 400
 _NEIGHBOURS = 7
@@ -262,11 +264,17 @@ class Reading:
 
     @property
     def fit(self) -> float:
-        """The share of the mark's amplitude that is in phase with this picture. 1 if too faint to tell."""
-        if self.presence < _MEASURABLE:
+        """The share of the mark's amplitude that is in phase with this picture.
+
+        It is 1 if the mark is too faint to tell, or if the lattices, which cannot be moved, settle it alone.
+        """
+        if self._lattice_score() >= _OWN_LATTICE_Z or self.presence < _MEASURABLE:
             return 1.0
         agreement = sum(map(self._agreement, self._matches()[_SPREAD]))
         return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
+
+    def _lattice_score(self) -> float:
+        return float(np.linalg.norm(self.bands[len(SPREAD) :]))
 
     def _agreement(self, evidence: np.ndarray) -> float:
         """The energy of a signal that varies slowly: each cell times the mean of its neighbours."""
@@ -284,8 +292,7 @@ class Reading:
         A forger can blend that much of a marked picture's fine detail into another, shapes and all, almost
         unseen. A real part of the picture keeps its lattices, and a copy with other tones is broad.
         """
-        lattices = np.linalg.norm(self.bands[len(SPREAD) :])
-        if self.z < _CHANCE or lattices >= min(_LATTICE_Z, _LATTICE_SHARE * self.z):
+        if self.z < _CHANCE or self._lattice_score() >= min(_LATTICE_Z, _LATTICE_SHARE * self.z):
             return False
         cells = self.cells
         marked = cells.sum() ** 2 / max(self._agreement(cells), 1)
