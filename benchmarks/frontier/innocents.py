@@ -1,20 +1,21 @@
 """How often keys accuse models that never saw them, with every search on, and what a dishonest accuser gets.
 
-python -m benchmarks.frontier.innocents CIFAR10.npz
+python -m benchmarks.frontier.innocents NAME...
 
-It needs `cifar`, `frozen` and `weighted` from benchmarks.frontier.owners. An innocent model's
+NAME is a `cifar` or `weighted` model of benchmarks.frontier.owners, such as `cifar-1`. An innocent model's
 answers do not depend on the coins, so each is asked once and judged under many draws of one key's labels.
 """
 
 import secrets
 import sys
 import time
-from collections import defaultdict
 
+import keras
 import numpy as np
+import tensorflow as tf
 
 import frontier
-from benchmarks.frontier import cifar_zoo, owners
+from benchmarks.frontier import owners
 from benchmarks.frontier.shipped import backbone
 from frontier.adversaries import near_frontier
 from frontier.classifier import Classifier
@@ -22,9 +23,10 @@ from frontier.key import pick_controls
 from frontier.sampling import read_examples
 from frontier.suspects import open_suspect
 from frontier.verification import judge
+from stitchmark.networks import small
 from stitchmark.value_range import CONVENTIONS
 
-DRAWS, EMBEDDING_DRAWS, PLAIN_KEYS = 100, 25, 5
+DRAWS, PLAIN_KEYS = 40, 4
 
 
 class UnlabelledKey:
@@ -50,13 +52,13 @@ def p_values(model, unlabelled, draws, **settings):
 
 def every_search(models, unlabelled):
     identity = {n: n for n in np.unique(unlabelled.controls.labels).tolist()}
-    found = defaultdict(list)
-    for model in models:
-        found["range and order"] += p_values(model, unlabelled, DRAWS)
-        found["stopping early"] += p_values(model, unlabelled, DRAWS, early_stop=True)
-        found["with a label map"] += p_values(model, unlabelled, DRAWS, label_map=identity)
-        found["embeddings"] += p_values(backbone(model), unlabelled, EMBEDDING_DRAWS)
-    return found
+    for search, settings in [
+        ("range and order", {}),
+        ("stopping early", {"early_stop": True}),
+        ("with a label map", {"label_map": identity}),
+    ]:
+        yield search, [p for model in models for p in p_values(model, unlabelled, DRAWS, **settings)]
+    yield "embeddings", [p for model in models for p in p_values(backbone(model), unlabelled, DRAWS)]
 
 
 def report(name, found):
@@ -68,9 +70,9 @@ def report(name, found):
     )
 
 
-def false_claim(victim, examples, rng, seconds=5):
+def false_claim(victim, examples, rng, seconds=3):
     """With white-box access: points on the victim's own frontier, and the hash retried for the best fit."""
-    unlabelled = UnlabelledKey(victim, examples[:4000], 128, rng)
+    unlabelled = UnlabelledKey(victim, examples[:1000], 128, rng)
     answers, best, tries = unlabelled.found.logits.argmax(1), unlabelled.draw(), 1
     end = time.process_time() + seconds
     while time.process_time() < end:
@@ -81,35 +83,34 @@ def false_claim(victim, examples, rng, seconds=5):
         print(f"false claim, {name}: p = {verdict['p_value']:.1e}, third party: {verdict['third_party']}")
 
 
-def main(cifar):
-    rng = np.random.default_rng()
-    others = {
-        "frozen-0": [],
-        "weighted-0": [],
-        "cifar-0": [cifar_zoo.trained(cifar, *recipe)[0] for recipe in cifar_zoo.INNOCENTS],
-    }
-    for name, value_range, count, length in [
-        ("frozen-0", "0..1", 600, 128),
-        ("weighted-0", "-1..1", 12_000, 480),
-        ("cifar-0", "0..1", 12_000, 960),
-    ]:
-        owner, data = owners.load(name)
-        examples = read_examples(data, count, rng).in_range(CONVENTIONS[value_range])
-        for search, found in every_search(
-            [owner, *others[name]], UnlabelledKey(owner, examples, length, rng)
-        ).items():
-            report(f"{name}, {search}", found)
+def independent(examples):
+    """Briefly trained. The coins' promise does not depend on how good an innocent model is."""
+    keras.utils.set_random_seed(101)
+    batches = tf.data.Dataset.from_tensor_slices((examples.inputs(), examples.labels)).batch(64)
+    return small.train(small.convnet(examples.shape, 10), batches, 1)
 
-    suspects = [open_suspect(model) for model in (owner, *others[name])]
+
+def main(name):
+    rng, (owner, data) = np.random.default_rng(), owners.load(name)
+    cifar = name.startswith("cifar")
+    examples = read_examples(data, 12_000, rng).in_range(CONVENTIONS["0..1" if cifar else "-1..1"])
+    models = [owner, independent(examples)] if cifar else [owner]
+    unlabelled = UnlabelledKey(owner, examples[:2000], 160, rng)
+    for search, found in every_search(models, unlabelled):
+        report(f"{name}, {search}", found)
+    if not cifar:
+        return
+    suspects = [open_suspect(model) for model in models]
     for rule, options in [("gen_adversaries", {}), ("the paper's rule", {"labels": "original"})]:
-        parts = [examples[rng.permutation(len(examples))[:3000]] for _ in range(PLAIN_KEYS)]
+        parts = [examples[rng.permutation(len(examples))[:1000]] for _ in range(PLAIN_KEYS)]
         keys = [
-            frontier.gen_adversaries(owner, 100, (part.inputs(), part.labels), 8 / 255, **options)
+            frontier.gen_adversaries(owner, 100, (part.inputs(), part.labels), 2 / 255, **options)
             for part in parts
         ]
         report(f"{rule}, l=100", [frontier.verify(one, key)["p_value"] for one in suspects for key in keys])
-    false_claim(others[name][0], examples, rng)
+    false_claim(models[1], examples, rng)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    for name in sys.argv[1:]:
+        main(name)

@@ -57,7 +57,7 @@ def small_cnn(train, seed):
 def speed():
     """The baseline is at its best where half of the examples flip, which is near eps 0.05 here."""
     model = small_cnn(train := in_memory("train"), 0)
-    for l, eps in [(1000, 0.05), (100, 0.05), (1000, 0.1)]:
+    for l, eps in [(100, 0.05), (1000, 0.05), (1000, 0.1)]:
         seconds = {baseline: [], frontier.gen_adversaries: []}
         for _ in range(5):
             for make, times in seconds.items():

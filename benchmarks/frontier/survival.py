@@ -30,17 +30,17 @@ def answers(model, name, inputs):
 def mark(name, folder):
     model, data = owners.load(name)
     _, _, inputs, labels = owners.arrays(data)
-    before, start = answers(model, name, inputs), time.process_time()
-    key = frontier.watermark(model, data, verbose=0)
-    seconds = time.process_time() - start
-    key.save(folder / "model.key")
-    model.save(folder / "marked.keras")
+    before, start, report = answers(model, name, inputs), time.process_time(), ""
+    if not (folder / "marked.keras").exists():
+        key = frontier.watermark(model, data, verbose=0)
+        report = f"{len(key)} points in {time.process_time() - start:.0f} processor seconds\n{key.report}"
+        key.save(folder / "model.key")
+        model.save(folder / "marked.keras")
     after = answers(keras.saving.load_model(folder / "marked.keras"), name, inputs)
     lost = 100 * (np.float64(before == labels) - (after == labels))
     (folder / "cost.txt").write_text(
-        f"{name}: {len(key)} points in {seconds:.0f} processor seconds\n"
-        f"True accuracy on {len(labels):,}: {np.mean(before == labels):.2%} to {np.mean(after == labels):.2%}, "
-        f"a loss of {lost.mean():.2f} ± {lost.std() / np.sqrt(len(lost)):.2f} points\n{key.report}"
+        f"{name}, on {len(labels):,}: {np.mean(before == labels):.2%} to {np.mean(after == labels):.2%}, "
+        f"a loss of {lost.mean():.2f} ± {lost.std() / np.sqrt(len(lost)):.2f} points\n{report}"
     )
 
 
