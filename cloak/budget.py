@@ -21,7 +21,7 @@ GROWTH = 1.5
 # LPIPS is a mean, so blank paper would pay for any damage to the lines. A patch may cost this many budgets.
 LOCAL_BUDGETS = 3
 # How far a cloak may be scaled up from how it was optimised, at the default budget.
-STRONGEST = 2.5
+STRONGEST = 1.6
 _AIM, _ENOUGH, _TRIES = 0.975, 0.9, 7
 _SAMPLE = {"number": 0, "across": 4, "tile": 96}
 

@@ -83,7 +83,7 @@ class Encoder:
         Returns:
             The slope, H×W×3.
         """
-        if (slope := self._gradient(image[None], goal)) is None:
+        if (slope := self._gradient(image[None], goal)[1]) is None:
             raise InputError(f"An encoder must be differentiable, but {self.name} gives no gradient.")
         return self._finite(slope)[0]
 

@@ -1,25 +1,27 @@
 """The cloak itself: a blend towards the target, and Adam steps that hide it and aim it at the encoders."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import cv2
 import numpy as np
 
 from cloak import tiles
 from cloak.adam import Adam
+from cloak.budget import GROWTH, next_strength
 from cloak.canvas import AXES, Canvas
 from cloak.encoders import Encoder, resolve
-from cloak.preprocess import to_uint8, to_unit
-from cloak.settings import LARGE, Effort, Settings
+from cloak.preprocess import to_unit
+from cloak.settings import DEFAULT_BUDGET, LARGE, Effort, Settings
 from cloak.visibility import lpips_gradient
-from stitchmark import edits
 
-JPEG_QUALITY = 75
-FIRST_BLEND = 0.36
+FIRST_BLEND = 0.45
+COARSE_CUT = 0.9
 LARGEST_CHANGE = 0.3
-# The first move of a run of `USUAL_STEPS`, as a share of the cloak's own size. Longer runs move less.
-LEARNING_RATE, USUAL_STEPS = 0.3, 5
+# The first move, as a share of the cloak's own size.
+LEARNING_RATE = 0.3
+# How much stronger the cloak may get in one step, and in all.
+STEP_GROWTH, MOST_GROWTH = 1.4, 2.0
 MOMENTUM = 0.5
 # In pixels at SDXL's size. What is finer in an encoder's gradient depends on where its grid falls.
 SMOOTHING = 0.8
@@ -29,7 +31,7 @@ def _fine_strokes(canvas: Canvas) -> np.ndarray:
     """The part of the way to the target that moves SDXL's latent most for its LPIPS: fine, and grey."""
     side = LARGE * canvas.side
     way = (to_unit(canvas.target(side)) - to_unit(canvas.view(side))) @ AXES.T
-    return np.array([1, 0.3, 0.3], np.float32) * (way - 0.9 * cv2.GaussianBlur(way, (0, 0), 3))
+    return np.array([1, 0.3, 0.3], np.float32) * (way - COARSE_CUT * cv2.GaussianBlur(way, (0, 0), 3))
 
 
 def blended(canvas: Canvas) -> np.ndarray:
@@ -54,18 +56,14 @@ def polished(
 ) -> np.ndarray:
     """Take the steps of `effort`. Each asks the encoders once, and moves twice: against LPIPS at each size.
 
-    LPIPS pushes back just so hard that a move leaves the cloak's strength alone. Setting that is left to
-    the search for the budget.
+    LPIPS pushes back just so hard that a move leaves the cloak's strength alone. Each step ends by scaling
+    the cloak towards the budget.
     """
     # The seed follows the start, so that another round sees other shifts.
     rng = np.random.default_rng(np.count_nonzero(coordinates > 0)) if effort.hardened else None
 
-    def slope(image: np.ndarray, other: np.ndarray, side: int, local: bool, of: Callable) -> np.ndarray:
-        gradient = np.zeros_like(image)
-        for piece in tiles.pieces(image.shape, local, rng):
-            if canvas.opacity(side)[piece].any():
-                gradient[piece] = of(image[piece], to_unit(other[piece]))
-        return canvas.pull_back(gradient, side)
+    def shown(pieces: Iterable[tuple], side: int) -> Iterator[tuple]:
+        return (piece for piece in pieces if canvas.opacity(side)[piece].any())
 
     def pull(chosen: str | Encoder, step: int) -> np.ndarray:
         sketched = step < effort.sketch_steps
@@ -75,29 +73,37 @@ def polished(
         encoder = resolve(chosen, settings.vgg19)
         encoder = encoder.sketch if sketched else encoder
         side = encoder.scale * canvas.side
-        image = canvas.seen(coordinates, side)
-        if effort.hardened and step % 3 == 2:  # The gradient passes straight through.
-            image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
+        image, target = canvas.seen(coordinates, side), to_unit(canvas.target(side))
+        gradient = np.zeros_like(image)
+        for piece in shown(tiles.pieces(image.shape, encoder.local, rng), side):
+            gradient[piece] = encoder.gradient(image[piece], encoder.encode(target[piece]))
+        return _levelled(cv2.GaussianBlur(canvas.pull_back(gradient, side), (0, 0), SMOOTHING))
 
-        def towards(piece: np.ndarray, target: np.ndarray) -> np.ndarray:
-            return encoder.gradient(piece, encoder.encode(target))
+    def push(side: int, step: int) -> tuple[float, np.ndarray]:
+        """LPIPS, and the direction in which it grows."""
+        image, view = canvas.seen(coordinates, side), to_unit(canvas.view(side))
+        total, gradient = 0.0, np.zeros_like(image)
+        for block in shown(tiles.blocks(image.shape, step), side):
+            distance, gradient[block] = lpips_gradient(image[block], view[block])
+            total += distance * image[block].size / image.size
+        return total, _unit(canvas.pull_back(gradient, side))
 
-        gradient = slope(image, canvas.target(side), side, encoder.local, towards)
-        return _levelled(cv2.GaussianBlur(gradient, (0, 0), SMOOTHING))
-
-    size = np.sqrt(np.mean(coordinates**2)) * min(1, USUAL_STEPS / max(effort.steps, 1)) ** 0.5
-    rates = LEARNING_RATE * size * np.linspace(1, 0.35, 2 * effort.steps, dtype=np.float32)
+    rates = LEARNING_RATE * np.linspace(1, 0.35, 2 * effort.steps, dtype=np.float32)
     weights = [resolve(each, settings.vgg19).weight for each in settings.encoders]
     adam, pulls = Adam(MOMENTUM, 0.9, epsilon=0.3), [np.zeros_like(coordinates) for _ in weights]
+    room = MOST_GROWTH * (settings.budget / DEFAULT_BUDGET) ** (1 / GROWTH)
     for step, both_rates in enumerate(itertools.batched(rates, 2, strict=True)):
         pulls = [
             MOMENTUM * old + pull(each, step) for old, each in zip(pulls, settings.encoders, strict=True)
         ]
-        wanted = _unit(sum(weight * _unit(each) for weight, each in zip(weights, pulls, strict=True)))
+        wanted, largest = _unit(sum(w * _unit(each) for w, each in zip(weights, pulls, strict=True))), 0.0
         for side, rate in zip((canvas.file_side, canvas.side), both_rates, strict=True):
-            push = _unit(slope(canvas.seen(coordinates, side), canvas.view(side), side, True, lpips_gradient))
-            price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(push, coordinates) + 1e-12), 0, 3)
-            coordinates = coordinates - rate * adam.direction(wanted + price * push)
-            coordinates = np.clip(coordinates, -LARGEST_CHANGE, LARGEST_CHANGE)
+            distance, away = push(side, step)
+            price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(away, coordinates) + 1e-12), 0, 3)
+            size, largest = np.sqrt(np.mean(coordinates**2)), max(largest, distance)
+            coordinates = coordinates - rate * size * adam.direction(wanted + price * away)
+        # The encoders are far from linear: a cloak that is only scaled up at the end loses a third.
+        gain = min(next_strength([(1, largest)], settings.budget), STEP_GROWTH, room)
+        coordinates, room = np.clip(gain * coordinates, -LARGEST_CHANGE, LARGEST_CHANGE), room / gain
         stepped()
     return coordinates

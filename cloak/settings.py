@@ -27,7 +27,7 @@ class Effort:
     Args:
         sketch_steps: Steps on a cheaper likeness of each encoder, where it has one.
         exact_steps: Steps on the encoder itself, after those.
-        hardened: Whether steps see shifted and recompressed copies. Without that, a cloak goes
+        hardened: Whether steps see shifted copies. Without that, a cloak goes
             further on the very pixels that were saved, and loses the gain to the first crop.
         extra_steps: The most steps to add, a few at a time, while the cloak has not taken.
         samples: The fewest mosaics of a large work on which each effect is measured. A close verdict
@@ -59,9 +59,9 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(2, extra_steps=3, samples=1, edits=False),
-    "normal": Effort(5, extra_steps=10),
-    "best": Effort(15, extra_steps=10, samples=4),
+    "fast": Effort(3, extra_steps=3, samples=1, edits=False),
+    "normal": Effort(7, extra_steps=10),
+    "best": Effort(20, extra_steps=10, samples=4),
 }
 
 

@@ -59,7 +59,7 @@ def brushwork(
     image = small + 0.3 * np.pad(grain, ((0, height), (0, width), (0, 0)), "symmetric")[:height, :width]
     adam = Adam(0.8, 0.95, epsilon=1e-7)
     for rate in 0.075 * boldness**0.5 * np.linspace(1, 0.25, STEPS, dtype=np.float32):
-        slope = ops.convert_to_numpy(gradient(image[None], content, wanted))[0]
+        slope = ops.convert_to_numpy(gradient(image[None], content, wanted)[1])[0]
         image = np.clip(image - rate * adam.direction(slope), 0, 1)
         stepped()
     return image - small - cv2.GaussianBlur(image - small, (0, 0), 12)

@@ -12,8 +12,9 @@ import numpy as np
 
 from cloak.networks.autoencoder import CELL
 from cloak.preprocess import MAX_PANEL_ASPECT
+from stitchmark.networks.lpips import MIN_SIDE as LPIPS_CELL
 
-PIECE = 288
+PIECE, BLOCK = 288, 400
 _BANDS = 2
 # Steps of the R2 sequence (Roberts, 2018): however many points are taken, they are evenly spread.
 _R2 = np.array([0.7548776662466927, 0.5698402909980532])
@@ -47,3 +48,16 @@ def pieces(
         return [np.concatenate(strips[first::count]).ravel() for first in range(count)]
 
     return (np.ix_(*spans) for spans in itertools.product(cut(shape[0]), cut(shape[1])))
+
+
+def blocks(shape: tuple[int, ...], number: int) -> Iterator[tuple[slice, ...]]:
+    """Rectangles that cover a picture once, on LPIPS's own grid. The cuts move with `number`."""
+
+    def cut(length: int) -> list[slice]:
+        count = math.ceil(length / BLOCK)
+        inner = (
+            (length * at // count // LPIPS_CELL + 2 * (number % 3 - 1)) * LPIPS_CELL for at in range(1, count)
+        )
+        return [slice(*ends) for ends in itertools.pairwise([0, *inner, length])]
+
+    return itertools.product(cut(shape[0]), cut(shape[1]))

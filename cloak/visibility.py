@@ -1,5 +1,6 @@
 """LPIPS place by place, and its gradient, in the fastest arithmetic. They never check the budget."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -43,7 +44,8 @@ def lpips_to(original: np.ndarray) -> Callable[[np.ndarray], float]:
     return lambda changed: float(ops.convert_to_numpy(cells(changed[None], kept)).mean())
 
 
-def lpips_gradient(changed: np.ndarray, original: np.ndarray) -> np.ndarray:
-    """The slope, with respect to `changed`, of the sum of all cells' distances."""
+def lpips_gradient(changed: np.ndarray, original: np.ndarray) -> tuple[float, np.ndarray]:
+    """LPIPS, and the slope with respect to `changed` of the sum of all cells' distances."""
     features, _, gradient = _traced()
-    return ops.convert_to_numpy(gradient(changed[None], features(original[None])))[0]
+    total, slope = map(ops.convert_to_numpy, gradient(changed[None], features(original[None])))
+    return float(total) / math.prod(length // lpips.MIN_SIDE for length in changed.shape[:2]), slope[0]

@@ -22,16 +22,18 @@ def main(out):
     model = Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
 
     def embedding(path):
-        pixels = torch.tensor((np.float32(Image.open(path)) / 255 - MEAN) / STD).permute(2, 0, 1)[None]
+        pixels = torch.tensor((np.float32(Image.open(path).resize((224, 224))) / 255 - MEAN) / STD).permute(
+            2, 0, 1
+        )[None]
         return torch.nn.functional.normalize(model(pixels).pooler_output)[0]
 
-    for path in sorted(Path(out).glob("*/normal.json")):
+    for path in sorted(copy.with_name("normal.json") for copy in Path(out).glob("*/sdxl-target.png")):
         record = json.loads(path.read_text())
         for family in ("sd", "sdxl"):
             names = "target", "view", "seen", "noisy"
             target, view, seen, noisy = (embedding(path.with_name(f"{family}-{name}.png")) for name in names)
             gains = {"dino": float((seen - view) @ target), "noise dino": float((noisy - view) @ target)}
-            record["judged"][family] |= gains
+            record["effects"][family] |= gains
         path.write_text(json.dumps(record))
 
 

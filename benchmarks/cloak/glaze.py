@@ -41,7 +41,7 @@ def glaze(canvas):
     image, adam = original, Adam(0.9, 0.999, 1e-7)
     for _ in range(STEPS):
         image = np.clip(
-            image - 0.01 * adam.direction(ops.convert_to_numpy(gradient(image, original, goal))), 0, 1
+            image - 0.01 * adam.direction(ops.convert_to_numpy(gradient(image, original, goal)[1])), 0, 1
         )
     change = np.zeros(view.shape, np.float32)
     change[whole] = image - original

@@ -1,12 +1,13 @@
-"""Measure the files that benchmarks.cloak.effect saved: on whole pictures, with the real autoencoders.
+"""Examine the default's files that benchmarks.cloak.effect saved, with the real autoencoders.
 
-    python -m benchmarks.cloak.judge OUT/WORK...
+    python -m benchmarks.cloak.judge TEST[,TEST...] OUT/WORK...
 
-The product measures a sample of tiles, so this also checks its verdicts. The default's files are judged
-further, on their middle square: after edits and purifiers, and by their round trips. It wants a GPU. A run
-carries on from the last, and benchmarks.cloak.tables prints the results.
+`trips` compares round trips with those of equal noise, and `purifiers` measures what those leave, both on the
+middle square. `whole` checks the sample of tiles against the whole picture. `looks` measures what
+shows. Then benchmarks.cloak.tables prints the results.
 """
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -15,13 +16,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from benchmarks.cloak.effect import canvas_of
 from cloak import evaluate
-from cloak.canvas import Canvas
 from cloak.encoders import resolve
 from cloak.html_report import round_trip
-from cloak.masking import flat
-from cloak.preprocess import scaled, to_unit, trainer_view
-from cloak.settings import FAMILIES, TRAINER_SIDE
+from cloak.preprocess import to_unit, trainer_view
 from cloak.visibility import lpips_map
 from stitchmark import edits, metrics
 from stitchmark.imagefile import read_pixels
@@ -32,10 +31,12 @@ PURIFIERS = {
 }
 
 
+SQUARE = 192
+
+
 def middle(image):
-    side = min(image.shape[:2]) // 8 * 8 - 8
-    top, left = ((length - side) // 16 * 8 + evaluate.SHIFT for length in image.shape[:2])
-    return np.ascontiguousarray(image[top : top + side, left : left + side])
+    top, left = ((length - SQUARE) // 16 * 8 + evaluate.SHIFT for length in image.shape[:2])
+    return np.ascontiguousarray(image[top : top + SQUARE, left : left + SQUARE])
 
 
 def progress_on(family, target):
@@ -49,59 +50,53 @@ def progress_on(family, target):
     return progress
 
 
-def in_depth(family, folder, target, view, seen, noisy):
-    progress = progress_on(family, target)
-    trips = {
-        name: round_trip(family, image)
-        for name, image in {"view": view, "seen": seen, "noisy": noisy}.items()
-    }
-    for name, picture in (trips | {"target": target}).items():
-        Image.fromarray(scaled(picture, 336)).save(folder / f"{family}-{name}.png")
-    edited = {
-        name: progress(edit(view), edit(seen))[0] for name, edit in (evaluate.EDITS | PURIFIERS).items()
-    }
-    return edited | {
-        "unedited": progress(view, seen)[0],
-        "round trip": progress(trips["view"], trips["seen"])[0],
-        "trips": metrics.lpips(trips["view"], trips["seen"]),
-        "noise trips": metrics.lpips(trips["view"], trips["noisy"]),
-    }
+def trips(folder, family, target, view, seen):
+    target, view, seen = map(middle, (target, view, seen))
+    pictures = {"view": view, "seen": seen, "noisy": evaluate.equal_noise(view, seen, 1)[0]}
+    copies = {name: round_trip(family, picture) for name, picture in pictures.items()}
+    for name, picture in (copies | {"target": target}).items():
+        Image.fromarray(picture).save(folder / f"{family}-{name}.png")
+    cloaked, noisy = (metrics.lpips(copies["view"], copies[name]) for name in ("seen", "noisy"))
+    return {"trips": cloaked / noisy}
 
 
-def looks(view, seen):
-    difference, plain = seen.astype(float) - view, flat(view)
+def purifiers(folder, family, target, view, seen):
+    """It needs the copies that `trips` saved."""
+    progress, pair = progress_on(family, middle(target)), (middle(view), middle(seen))
+    copies = (read_pixels(folder / f"{family}-{name}.png") for name in ("view", "seen"))
+    pairs = {"nothing": pair, "round trip": copies} | {
+        name: map(each, pair) for name, each in PURIFIERS.items()
+    }
+    return {"after": {name: progress(*each)[0] for name, each in pairs.items()}}
+
+
+def whole(folder, family, *images):
+    target, view, seen = map(evaluate.whole_cells, images)
+    return {"whole": progress_on(family, target)(view, seen)[0]}
+
+
+def looks(folder, family, target, view, seen):
+    cells = lpips_map(to_unit(view), to_unit(seen)) if family == "sd" else np.zeros((2, 2))
     return {
         "psnr": metrics.psnr(view, seen),
-        "cast": float(np.abs(difference.mean((0, 1))).max()),
-        "flat_error": float(np.sqrt(np.mean(difference[plain] ** 2))) if plain.mean() > 0.05 else None,
-        "worst_patch": float(cv2.blur(lpips_map(to_unit(view), to_unit(seen)), (2, 2)).max()),
+        "cast": float(np.abs((seen.astype(float) - view).mean((0, 1))).max()),
+        "worst patch": float(cv2.blur(cells, (2, 2)).max()),
     }
 
 
-def judged(canvas, folder, method):
-    file = read_pixels(next(path for path in folder.glob(f"{method}.*") if path.suffix in (".jpg", ".png")))
-    found = looks(canvas.view(TRAINER_SIDE), trainer_view(file))
-    for family in FAMILIES:
-        side = resolve(family).scale * TRAINER_SIDE
-        target, view, seen = canvas.target(side), canvas.view(side), trainer_view(file, side)
-        noisy, _ = evaluate.equal_noise(view, seen, canvas.opacity(side))
-        progress = progress_on(family, evaluate.whole_cells(target))
-        effect, noise = progress(*map(evaluate.whole_cells, (view, seen, noisy)))
-        found[family] = {"effect": effect, "noise": noise}
-        if method == "normal":
-            found[family] |= in_depth(family, folder, *map(middle, (target, view, seen, noisy)))
-    return found
-
-
-def judge(folder):
-    artwork = read_pixels(next(folder.glob("original.*")))
-    canvas = Canvas(artwork, TRAINER_SIDE, np.float32(np.load(folder / "strokes.npy")))
-    for path in sorted(folder.glob("*.json")):
-        if "judged" not in (record := json.loads(path.read_text())):
-            path.write_text(json.dumps(record | {"judged": judged(canvas, folder, path.stem)}))
-            print(folder.name, path.stem, "judged", flush=True)
+def judge(folder, tests):
+    canvas, path = canvas_of(folder), folder / "normal.json"
+    file = read_pixels(next(path for path in folder.glob("normal.*") if path.suffix != ".json"))
+    record = json.loads(path.read_text())
+    for test, (family, effect) in itertools.product(tests, record["effects"].items()):
+        side = effect["side"]
+        found = test(folder, family, canvas.target(side), canvas.view(side), trainer_view(file, side))
+        effect |= found
+        path.write_text(json.dumps(record))
+        print(folder.name, family, found, flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        judge(Path(name))
+    named = {test.__name__: test for test in (trips, purifiers, whole, looks)}
+    for name in sys.argv[2:]:
+        judge(Path(name), [named[test] for test in sys.argv[1].split(",")])

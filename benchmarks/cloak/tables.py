@@ -11,49 +11,40 @@ from statistics import median
 from cloak.settings import FAMILIES
 
 METHODS = ("fast", "normal", "best", "protect", "porotect", "glaze")
-AFTER = ("unedited", "jpeg", "resize", "blur", "round trip", "denoise", "noise, then denoise")
 
 
 def table(header, rows):
-    print(
-        *(f"| {' | '.join(map(str, row))} |" for row in (header, len(header) * ["---"], *rows)), "", sep="\n"
-    )
+    lines = (f"| {' | '.join(map(str, row))} |" for row in (header, len(header) * ["---"], *rows))
+    print(*lines, "", sep="\n")
 
 
-def both(records, figure, form=".1%"):
-    """The median of a figure of the judge's, on each encoder."""
-    return [
-        format(median(figure(record["judged"][family]) for record in records), form) for family in FAMILIES
-    ]
+def middling(values, form):
+    known = [value for value in values if value is not None]
+    return format(median(known), form) if known else "–"
 
 
-def effects(records):
-    effect, noise = (both(records, lambda found, name=name: found[name]) for name in ("effect", "noise"))
-    return [f"{each} ({control})" for each, control in zip(effect, noise, strict=True)]
+def both(records, name, form=".1%"):
+    """A figure's median on each encoder."""
+    return [middling((record["effects"][f].get(name) for record in records), form) for f in FAMILIES]
 
 
-def took(records):
-    return f"{sum(record['took'] for record in records)} of {len(records)}" if "took" in records[0] else ""
+def beside(figures, controls):
+    return [f"{figure} ({control})" for figure, control in zip(figures, controls, strict=True)]
 
 
-def holds(record):
-    """The product's rule, on the judge's whole pictures."""
-    return all(record["judged"][f]["effect"] >= 5 * max(record["judged"][f]["noise"], 0.02) for f in FAMILIES)
-
-
-def default_row(name, records):
-    trips = both(records, lambda found: found["trips"] / max(found["noise trips"], 1e-9), ".1f")
-    dino = both(records, lambda found: found.get("dino", 0) - found.get("noise dino", 0), "+.3f")
-    lpips, psnr = median(r["lpips"] for r in records), median(r["judged"]["psnr"] for r in records)
+def outcome(records):
     return (
-        name,
-        took(records),
-        f"{lpips:.3f}",
-        f"{psnr:.1f}",
-        *effects(records),
-        ", ".join(trips),
-        ", ".join(dino),
+        f"{sum(record['took'] for record in records)} of {len(records)}",
+        middling((record["lpips"] for record in records), ".3f"),
+        *beside(both(records, "effect"), both(records, "noise_effect")),
+        middling((sum(r["seconds"].values()) for r in records if "seconds" in r), ".0f"),
     )
+
+
+def in_depth(records):
+    dino = beside(both(records, "dino", "+.3f"), both(records, "noise dino", "+.3f"))
+    pairs = both(records, "edited_effect"), both(records, "trips", ".1f"), dino
+    return *map(", ".join, pairs), both(records, "psnr", ".1f")[0]
 
 
 def main(out):
@@ -63,46 +54,27 @@ def main(out):
         }
         for method in METHODS
     }
-    found = {
-        method: {work: r for work, r in works.items() if "judged" in r} for method, works in found.items()
-    }
-    normal = list(found["normal"].values())
-    header = "Work", "Took", "LPIPS", "PSNR", "SD (noise)", "SDXL (noise)", "Round trips", "DINOv2"
-    rows = [default_row(work, [record]) for work, record in found["normal"].items()]
-    table(header, [*rows, default_row("Median", normal)])
+    normal = found["normal"]
+    groups = {work: [record] for work, record in normal.items()} | {"Median": list(normal.values())}
+    columns = ["Took", "LPIPS", "SD (noise)", "SDXL (noise)", "Seconds"]
+    table(["Work", *columns], [(name, *outcome(records)) for name, records in groups.items()])
     table(
-        ["After", "SD", "SDXL"],
-        [(edit, *both(normal, lambda found, edit=edit: found[edit])) for edit in AFTER],
+        ["Work", "After the worst edit", "Round trips", "DINOv2 (noise)", "PSNR"],
+        [(name, *in_depth(records)) for name, records in groups.items()],
     )
+    rows = [(method, *outcome(list(works.values()))) for method, works in found.items() if works]
+    table(["Method", *columns], rows)
 
-    rows = [
-        (method, len(records), took(records), sum(map(holds, records)), *effects(records))
-        for method, works in found.items()
-        if (records := list(works.values()))
-    ]
-    table(["Method", "Works", "Took", "Holds on the whole picture", "SD (noise)", "SDXL (noise)"], rows)
-
-    verdicts = [record for works in found.values() for record in works.values() if "took" in record]
-    errors = [r["effects"][f]["effect"] - r["judged"][f]["effect"] for r in verdicts for f in FAMILIES]
-    print(f"Sample less whole: median {median(errors):+.1%}, from {min(errors):+.1%} to {max(errors):+.1%}")
-    print("Took, but does not hold:", sum(r["took"] and not holds(r) for r in verdicts), "of", len(verdicts))
-    print("Needed polishing at the default:", sum(record["rounds"] > 1 for record in normal))
-    print(f"Largest cast: {max(record['judged']['cast'] for record in normal):.2f} grey levels")
-    print(f"Worst patch: LPIPS {max(record['judged']['worst_patch'] for record in normal):.3f}")
-    print(f"Files grow {median(record['growth'] for record in normal):.1f} times")
     for family in FAMILIES:
-        judged = [record["judged"][family] for record in normal]
-        ahead = sum(each.get("dino", 0) > each.get("noise dino", 0) for each in judged)
-        print(f"{family}: DINOv2 moves further than with noise on {ahead} of {len(judged)}")
-        kept = [
-            record["judged"][family]["effect"] / found["normal"][work]["judged"][family]["effect"]
-            for work, record in found["protect"].items()
-        ]
-        if kept:
-            print(f"{family}: protect keeps {median(kept):.0%} of the effect, and at least {min(kept):.0%}")
-    print(
-        "Edits that lose protect's mark:", {work: record["lost"] for work, record in found["protect"].items()}
-    )
+        effects = [record["effects"][family] for record in normal.values()]
+        after = [effect["after"] for effect in effects if "after" in effect]
+        for name in after[0] if after else ():
+            print(f"{family}, {len(after)} works, after {name}: {median(each[name] for each in after):.1%}")
+        ahead = [effect["dino"] > effect["noise dino"] for effect in effects if "dino" in effect]
+        print(f"{family}: DINOv2 moves further than with noise on {sum(ahead)} of {len(ahead)}")
+        for effect in effects:
+            if "whole" in effect:
+                print(f"{family}: {effect['effect']:.1%} on the sample, {effect['whole']:.1%} on all")
 
 
 if __name__ == "__main__":

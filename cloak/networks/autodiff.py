@@ -26,14 +26,14 @@ def traced(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def traced_gradient(loss: Callable[..., Tensor]) -> Callable[..., Tensor | None]:
-    """The gradient of `loss` with respect to its first argument, or None if that does not reach it."""
+def traced_gradient(loss: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor | None]]:
+    """`loss`, and its gradient with respect to its first argument, or None if that does not reach it."""
     import tensorflow as tf
 
-    def gradient(images: Tensor, *others: Any) -> Tensor | None:
+    def gradient(images: Tensor, *others: Any) -> tuple[Tensor, Tensor | None]:
         with tf.GradientTape() as tape:
             tape.watch(images)
             value = loss(images, *others)
-        return tape.gradient(value, images)
+        return value, tape.gradient(value, images)
 
     return traced(gradient)

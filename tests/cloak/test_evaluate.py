@@ -93,3 +93,11 @@ def test_pieces_cover_a_picture_once_in_whole_cells(height, width, local, seed):
         assert not local or max(seen[piece].shape) <= tiles.PIECE + 8
         seen[piece] += 1
     assert seen.max() == 1 and seen[7:-7, 7:-7].all()
+
+
+@given(st.integers(64, 2500), st.integers(64, 2500), st.integers(0, 9))
+def test_blocks_cover_a_picture_once_on_the_grid_of_lpips(height, width, number):
+    blocks = list(tiles.blocks((height, width), number))
+    sides = np.array([[span.stop - span.start for span in block] for block in blocks])
+    assert sides.prod(1).sum() == height * width and 64 <= sides.min() <= sides.max() <= tiles.BLOCK + 48
+    assert not any(span.start % 16 for block in blocks for span in block)
