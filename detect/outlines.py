@@ -73,7 +73,11 @@ def outline_of(
             fitting.append(
                 (held + scores[inside & ~region].sum() - 0.05 * scores[region].mean() * size, shape)
             )
-    return max(fitting, key=lambda fit: fit[0])[1] if fitting else cells.around(region, frame)
+    if fitting:
+        return max(fitting, key=lambda fit: fit[0])[1]
+    # Chance adds thin arms to a region, and reading those costs more than missing a cell of its edge.
+    body = cv2.GaussianBlur(region.astype(np.float32), (0, 0), 2.5)
+    return cells.around(body > 0.6 * body.max(), frame)
 
 
 def _is_whole(on_chips: np.ndarray) -> bool:
