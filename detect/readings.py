@@ -22,6 +22,7 @@ _NEWEST, _PARTS, _OLDEST = 2, 4, 4
 _AMPLE_Z = 13.0
 # A part was replaced if it has under this share of the mark's strength, where this score was due.
 _REMAINS, _DUE_Z, _LEAST_CELLS = 0.15, 7.0, 20
+_CLEARLY_VISIBLE = 0.95
 # Two messages share some of their signs, so one keeps up to this share of its match where the other is.
 _OTHER_MESSAGE = 0.6
 # Where two copies were spliced, a cell belongs to each message with this share of the best one's match.
@@ -129,6 +130,8 @@ def marks_of(result: Result, frame: np.ndarray, threshold: float) -> list[Mark]:
             return [result.mark(ours, message), other.mark(theirs, part.message())]
     # A weak reading is too faint to show gaps, though it may come from a small part alone.
     outline = placement.outline() if gaps or placement.whole is None or read.z < _AMPLE_Z else placement.whole
+    # The marker spares white areas, so lines and letters in a mostly blank one never had the mark.
+    gaps = [gap for gap in gaps if np.median(read.visible[gap]) > _CLEARLY_VISIBLE]
     if placement.whole is None:
         # At the edge of a part, a gap may as well be where the picture ends.
         inner = cv2.erode(cells.inside(outline).view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)

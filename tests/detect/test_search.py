@@ -160,6 +160,15 @@ def test_a_replaced_part_is_shown(with_the_mark):
     assert mark.message == MESSAGE and [overlap(gap, truth) > 0.6 for gap in mark.replaced] == [True]
 
 
+def test_a_white_panel_that_was_left_without_the_mark_is_not_called_replaced():
+    copy = marked_photo().copy()
+    copy[100:, 300:] = 255
+    for top in (150, 250, 350):
+        cv2.line(copy, (330, top), (570, top), (0, 0, 0))
+    (mark,) = detect.find_mark(copy, SECRET).marks
+    assert mark.message == MESSAGE and not mark.replaced
+
+
 @pytest.mark.parametrize("edit", [np.copy, edits.screenshot, edits.COMMON["crop 50%"]])
 def test_a_moved_mark_accuses_nobody_wherever_it_ends_up(edit):
     forged = np.clip(OTHER.astype(int) + marked_photo() - PHOTO, 0, 255).astype(np.uint8)
