@@ -43,7 +43,7 @@ def one_fgsm_step(image, eps=0.05):
     def loss(x):
         return keras.losses.sparse_categorical_crossentropy(answer, model(x), from_logits=True)
 
-    step = 255 * (np.array(fgsm_step(loss, view, eps, 0.0, 1.0)) - view)[0]
+    step = 255 * (np.array(fgsm_step(loss, keras.ops.convert_to_tensor(view), eps, 0.0, 1.0)) - view)[0]
     square[:] = np.clip(np.rint(square + cv2.resize(step, square.shape[:2])), 0, 255)
     return changed
 

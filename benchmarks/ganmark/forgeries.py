@@ -1,8 +1,11 @@
 """How often a mark that was moved to another picture is found there, by the whole search.
 
-python -m benchmarks.ganmark.forgeries DATA WALLPAPERS
+python -m benchmarks.ganmark.forgeries DATA WALLPAPERS [COUNT]
+
+Each of COUNT pairs of pictures, up to 100, is forged in ten ways.
 """
 
+import itertools
 import sys
 from collections import Counter, defaultdict
 
@@ -26,31 +29,26 @@ def pair(path):
     return original, read_pixels(saved)
 
 
-def main(data, wallpapers):
+def main(data, wallpapers, count=100):
     pairs = [pair(path) for paths in held_out.with_small_photos(data, wallpapers).values() for path in paths]
     total = sum(marked - original.astype(np.float32) for original, marked in pairs)
     tallies = defaultdict(Counter)
-    for distance in VICTIMS:
-        for index, (original, marked) in enumerate(pairs):
-            victim, its_own = pairs[index - distance]
-            copies = {name: forge(victim, original, marked) for name, forge in attacks.FORGERIES.items()}
-            others = total - its_own + victim
-            copies[f"the average of {len(pairs) - 1} exact differences, 35 dB"] = attacks.at_decibels(
-                victim, others * (1 if distance == VICTIMS[0] else -1), 35
-            )
-            if index % 5 == 0:
-                copies["control: a real piece, pasted in"] = attacks.pasted_patch(victim, original, marked)
-            for name, copy in copies.items():
-                finding = detect.find_mark(copy, SECRET)
-                tallies[name].update(tried=1, found=finding.found, transplanted=finding.transplanted)
-                if finding and not name.startswith("control"):
-                    print(
-                        f"Found: {name}, from {index} to {index - distance}, at {finding.score:.1f}",
-                        flush=True,
-                    )
-        print("| Forgery | Tried | Found | Called transplanted |\n|---|---|---|---|")
-        for name, tally in tallies.items():
-            print(f"| {name} | {tally['tried']} | {tally['found']} | {tally['transplanted']} |", flush=True)
+    jobs = np.random.default_rng(0).permutation(list(itertools.product(VICTIMS, range(len(pairs)))))
+    for done, (distance, index) in enumerate(jobs[: int(count)]):
+        (original, marked), (victim, its_own) = pairs[index], pairs[index - distance]
+        copies = {name: forge(victim, original, marked) for name, forge in attacks.FORGERIES.items()}
+        average = f"the average of {len(pairs) - 1} exact differences, 35 dB"
+        copies[average] = attacks.at_decibels(victim, total - its_own + victim, 35)
+        if done % 5 == 0:
+            copies["control: a real piece, pasted in"] = attacks.pasted_patch(victim, original, marked)
+        findings = {name: detect.find_mark(copy, SECRET) for name, copy in copies.items()}
+        for name, finding in findings.items():
+            tallies[name].update(tried=1, found=finding.found, transplanted=finding.transplanted)
+        found = {name: round(finding.score, 1) for name, finding in findings.items() if finding}
+        print(f"From picture {index} to {index - distance}, found: {found}", flush=True)
+    print("| Forgery | Tried | Found | Called transplanted |\n|---|---|---|---|")
+    for name, tally in tallies.items():
+        print(f"| {name} | {tally['tried']} | {tally['found']} | {tally['transplanted']} |")
 
 
 if __name__ == "__main__":
