@@ -39,7 +39,9 @@ def _closest(cells: np.ndarray, label: int, licence: Licence) -> tuple[np.ndarra
     Adding that pattern raises its own match by more than any other's, so it is the closest afterwards too.
     Choosing so also adds to its strength, and cancels it in a class's mean.
     """
-    patterns = textures.patterns(licence.key.material, label, licence.coarse, cells.shape[:2])
+    # A grey image has room for one wave, and the coarse ones are not secret.
+    coarse = licence.coarse and cells.shape[2] == 3
+    patterns = textures.patterns(licence.key.material, label, coarse, cells.shape[:2])
     patterns = patterns[..., : cells.shape[2]]
     values = cells.ravel().astype(np.float64)
     matches = 2 * (patterns.reshape(len(patterns), -1) @ values) - values.sum()

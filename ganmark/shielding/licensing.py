@@ -39,17 +39,21 @@ class _Survey:
         self.sizes = Counter[int]()
         self._thumbnails: defaultdict[int, list[np.ndarray]] = defaultdict(list)
         self._powers: list[float] = []
+        self._has_colour = False
 
     def add(self, example: Example) -> None:
         self.sizes[example.label] += 1
         if self.sizes[example.label] <= _SURVEYED_IMAGES:
-            grey = cells_of(example.pixels).mean(2)
+            cells = cells_of(example.pixels)
+            self._has_colour |= cells.shape[2] == 3
+            grey = cells.mean(2)
             self._thumbnails[example.label].append(cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA))
             self._powers.append(_coarse_power(grey))
 
     @property
     def affords_coarse(self) -> bool:
-        return bool(self.sizes.total() / len(self.sizes) >= max(_AMPLE * np.mean(self._powers), _FEWEST))
+        needed = max(_AMPLE * float(np.mean(self._powers)), _FEWEST)
+        return self._has_colour and self.sizes.total() / len(self.sizes) >= needed
 
     @property
     def central_class(self) -> int:

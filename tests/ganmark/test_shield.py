@@ -95,6 +95,13 @@ def test_the_owner_takes_a_shield_off_with_the_secret_alone_even_after_a_rotatio
         ganmark.unshield(hidden[one_class], Y[one_class], secret_number(2))
 
 
+def test_grey_images_of_a_set_with_coarse_waves_get_secret_ones_and_come_back_with_the_secret():
+    grey = X[:, :28, :28, 1]
+    hidden = ganmark.shield(grey, Y, replace(LICENCE, coarse=True))
+    np.testing.assert_array_equal(hidden, ganmark.shield(grey, Y, LICENCE))
+    assert distance(ganmark.unshield(hidden, Y, SECRET), grey) <= 1
+
+
 def test_licence_for_opens_what_older_keys_and_releases_made():
     newer, (first_version,) = ganmark.licence_for((X, Y), ROTATED), LICENCE.earlier
     assert newer != LICENCE and first_version.version == 1
@@ -104,12 +111,13 @@ def test_licence_for_opens_what_older_keys_and_releases_made():
 
 def test_the_shield_is_chosen_against_the_data():
     rng, labels = np.random.default_rng(0), np.arange(6000) % 3
-    calm = (np.array([60, 200, 120])[labels, None, None] + rng.integers(9, size=(6000, 16, 16))).astype("u1")
-    busy = rng.integers(256, size=calm.shape).astype("u1")
-    ample, few, drowned = (
-        ganmark.licence_for((x, labels[: len(x)]), SECRET) for x in (calm, calm[:600], busy)
+    calm = np.array([60, 200, 120])[labels, None, None, None] + rng.integers(9, size=(6000, 16, 16, 3))
+    busy = rng.integers(256, size=calm.shape[:3]).repeat(3).reshape(calm.shape)
+    ample, few, drowned, grey = (
+        ganmark.licence_for((x.astype("u1"), labels[: len(x)]), SECRET)
+        for x in (calm, calm[:600], busy, calm[..., 0])
     )
-    assert (ample.coarse, few.coarse, drowned.coarse) == (True, False, False)
+    assert (ample.coarse, few.coarse, drowned.coarse, grey.coarse) == (True, False, False, False)
     assert ample.decoy == few.decoy == 2
 
 
