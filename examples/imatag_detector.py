@@ -14,7 +14,7 @@ from stitchmark.secret import SecretKey
 
 DATA = flags.DEFINE_string("data", None, "A folder of unmarked photos.", required=True)
 OUT = flags.DEFINE_string("out", "stitchmark-example/detector", "A new folder for the detector.")
-EPOCHS = flags.DEFINE_integer("epochs", 10, "Of 16 steps each.", lower_bound=1)
+EPOCHS = flags.DEFINE_integer("epochs", 10, "Of 10 steps each.", lower_bound=1)
 SEED = flags.DEFINE_integer("seed", 0, "Of the network's head and of its examples.")
 # Anyone can work this secret out. It only makes the example repeatable.
 SECRET = stitchmark.Secret((SecretKey(bytes(32)),))

@@ -2,8 +2,8 @@
 
 python -m benchmarks.detect.public_distillation DATA [SEEDS]
 
-It prints the share of held-out marked examples that score above 99% of the others. They are fainter and more
-damaged than real copies, so that a difference can show.
+It prints the share of held-out marked examples that score above 99% and 95% of the others. They are fainter
+and more damaged than real copies, so that a difference can show.
 """
 
 import sys
@@ -16,12 +16,11 @@ import numpy as np
 import detect
 from benchmarks import held_out
 from detect.public.examples import Examples
-from detect.public.features import SHAPE
 from detect.public.train import new_student, train_student
 from ganmark.keyed import mark_key
 from stitchmark import edits
 
-HOSTS, STEPS = 130, 60
+HOSTS, STEPS = 110, 30
 
 
 def examples(folder, seed, strength):
@@ -36,18 +35,21 @@ def main(data, seeds=3):
     features, marked, _ = map(np.array, zip(*test, strict=True))
 
     def found(scores):
-        return f"{np.mean(scores[marked] > np.quantile(scores[~marked], 0.99)):.1%}"
+        cutoffs = np.quantile(scores[~marked], [0.99, 0.95])
+        return " and ".join(f"{np.mean(scores[marked] > cutoff):.1%}" for cutoff in cutoffs)
 
     sure = np.mean([example.teacher > 0.9 for example in train if example.marked])
     print(f"the teacher is over 90% sure of {sure:.1%} of marked training examples")
-    print("no network, the best match alone:", found(features[:, -1, SHAPE[1] // 2, 2]), flush=True)
+    student = new_student(pretrained=True)
+    untrained = student.get_weights()
+    print("untrained, the match alone:", found(student(features).numpy()[:, 0]), flush=True)
     for seed in range(int(seeds)):
         for distil in (True, False):
             keras.utils.set_random_seed(seed)
             schooling = detect.Schooling(epochs=1, steps_per_epoch=STEPS, distil=distil)
-            stream = list(islice(cycle(train), STEPS * schooling.batch_size))
-            student = train_student(new_student(pretrained=True), stream, schooling)
-            scores = student.predict(features, len(features), verbose=0)[:, 0]
+            student.set_weights(untrained)
+            train_student(student, list(islice(cycle(train), STEPS * schooling.batch_size)), schooling)
+            scores = student(features).numpy()[:, 0]
             print(f"seed {seed}, {'distilled' if distil else 'plain'}: {found(scores)}", flush=True)
 
 

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import detect
 import ganmark
@@ -29,6 +30,13 @@ def distilled(data):
     return detect.PublicDetector.load(folder)
 
 
+def shrunk(path):
+    saved = held_out.CACHE / "small" / f"{path.stem}.png"
+    saved.parent.mkdir(exist_ok=True)
+    Image.fromarray(held_out.web_sized(path, 360)).save(saved)
+    return saved
+
+
 def main(data, wallpapers):
     detector = distilled(data)
 
@@ -36,16 +44,16 @@ def main(data, wallpapers):
         hits = [detector.find(image, RATE).found for image in images]
         return f"{sum(hits)}/{len(hits)}"
 
-    bsds = [held_out.web_sized(path) for path in sorted(Path(data, "photos").iterdir())[:200]]
-    larger = [
-        held_out.web_sized(path) for paths in held_out.by_kind(data, wallpapers).values() for path in paths
-    ]
-    kinds = {"481×321": bsds[:50], "360×240": [edits.fit(x, 360) for x in bsds[50:80]], "larger": larger}
-    for kind, images in kinds.items():
-        marked = [ganmark.mark(image, held_out.secret(1), held_out.MESSAGE) for image in images]
+    card = detector.card
+    print(f"its card, {card.measured_on} ImageNet photos at {card.measured_at}: {card.found}", flush=True)
+    photos = sorted(Path(data, "photos").iterdir())[:200]
+    larger = [path for paths in held_out.by_kind(data, wallpapers).values() for path in paths]
+    kinds = {"481×321": photos[:50], "360×240": map(shrunk, photos[50:100]), "larger": larger}
+    for kind, paths in kinds.items():
+        marked = list(map(held_out.marked, paths))
         print(kind, {name: found(map(edit, marked)) for name, edit in EDITS.items()}, flush=True)
-    plain = bsds + larger
-    others = (ganmark.mark(x, held_out.secret(n), n, refine=False) for n, x in enumerate(bsds[100:], 2))
+    plain = list(map(held_out.web_sized, photos + larger))
+    others = (ganmark.mark(x, held_out.secret(n), n, refine=False) for n, x in enumerate(plain[100:200], 2))
     edited = (edit(x) for x, edit in zip(plain, np.resize(list(EDITS.values())[1:], len(plain)), strict=True))
     print("unmarked", found(plain), "unmarked and edited", found(edited), "other secrets", found(others))
 

@@ -23,7 +23,7 @@ NETWORKS = {
     "pooling": Recipe(victims.pooling, 8, 64, 0.1, most_shown=100_000),
     "resnet18": Recipe(victims.resnet18, 15, 128, 0.1),
     "pretrained": Recipe(victims.pretrained, 3, 64, 5e-4, adam=True),
-    "pretrained-64": Recipe(partial(victims.pretrained, enlarged=64), 2, 32, 5e-4, adam=True),
+    "pretrained-64": Recipe(partial(victims.pretrained, enlarged=64), 1, 32, 5e-4, adam=True),
 }
 
 

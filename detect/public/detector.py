@@ -49,11 +49,12 @@ class Scorer:
     def __init__(self, arrays: dict[str, np.ndarray], version: int) -> None:
         self.arrays = arrays
         if version == 1:
-            shape, self.features = features_v1.SHAPE, features_v1.folded_spectrum
+            self.features = features_v1.folded_spectrum
+            self.student = blank_resnet18(1, features_v1.SHAPE)
         else:
             cycles = storage.checked_array(arrays, storage.CYCLES, (features.SHAPE[0], 2))
-            shape, self.features = features.SHAPE, partial(features.wave_powers, cycles=cycles)
-        self.student = blank_resnet18(1, shape)
+            self.features = partial(features.wave_powers, cycles=cycles)
+            self.student = features.with_match(blank_resnet18(1, features.SHAPE))
         storage.set_weights(self.student, arrays)
         self._logit = tf.function(self.logit, [tf.TensorSpec((None, None, None), tf.uint8)], autograph=False)
 

@@ -4,6 +4,7 @@ Part of a detector's stored format. Phases are dropped, so a crop only changes t
 carry the owner's proof are plain noise.
 """
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -98,3 +99,11 @@ def wave_powers(luma: tf.Tensor, cycles: np.ndarray) -> tf.Tensor:
     matches = tf.repeat(tf.stack([_match(whole), _match(scanned)], 1), SHAPE[0] // 2, 1)
     channels = [tf.math.log1p(whole) / 2, tf.math.log1p(scanned) / 2, 6 * (matches - 0.25)]
     return tf.ensure_shape(tf.transpose(tf.stack(channels)), SHAPE)
+
+
+def with_match(network: keras.Model) -> keras.Model:
+    """`network` as a correction to the better of the two matches, which it is slow to learn by itself."""
+    whole, scanned = (network.input[:, row, SHAPE[1] // 2, 2:] for row in (0, -1))
+    # Trying every scale lifts an unmarked picture's match, so the whole picture's counts for more.
+    match = keras.ops.maximum(whole + 0.3, scanned)
+    return keras.Model(network.input, network.output + 8 * (match - 0.75))

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from detect.public.examples import TrainingExample
-from detect.public.features import SHAPE
+from detect.public.features import SHAPE, with_match
 from stitchmark.networks.resnet import resnet18
 
 _SHUFFLED = 512
@@ -28,7 +28,7 @@ class Schooling:
     """
 
     epochs: int = 10
-    steps_per_epoch: int = 16
+    steps_per_epoch: int = 10
     batch_size: int = 32
     learning_rate: float = 1e-3
     distil: bool = True
@@ -56,8 +56,9 @@ def new_student(pretrained: bool) -> keras.Model:
 
     network = resnet18(1, pretrained=pretrained, input_shape=SHAPE)
     student = keras.models.clone_model(network, clone_function=for_training)
-    student.set_weights(network.get_weights())
-    return student
+    *body, kernel, bias = network.get_weights()
+    student.set_weights([*body, 0 * kernel, bias])
+    return with_match(student)
 
 
 def train_student(

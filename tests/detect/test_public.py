@@ -38,7 +38,7 @@ IMAGES = np.stack([GREY[30 * (n % 6) :, 40 * (n // 6) :][:200, :220] for n in ra
 def published(tmp_path_factory):
     folder = tmp_path_factory.mktemp("public") / "detector"
     keras.utils.set_random_seed(0)
-    schooling = detect.Schooling(epochs=1, steps_per_epoch=30, batch_size=16, pretrained=False)
+    schooling = detect.Schooling(epochs=1, steps_per_epoch=5, batch_size=16, pretrained=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("detect.public.distil.HIGHEST_DEFAULT", 0.1)
         patch.setattr("detect.public.calibration.HIGHEST_DEFAULT", 0.1)
@@ -58,9 +58,16 @@ def test_a_distilled_detector_finds_its_mark_and_no_other(published):
 
 def test_the_network_that_is_stored_answers_as_the_one_that_was_trained():
     student = new_student(pretrained=False)
+    student.get_layer("logits").kernel.assign(np.random.default_rng(0).normal(size=(512, 1)))
     scorer = Scorer({storage.CYCLES: KEY.public.cycles, **storage.weight_arrays(student)}, 2)
     shown = scorer.features(features.brightness(PHOTO))
     assert scorer(PHOTO) == pytest.approx(float(student(shown[None])[0, 0]), rel=0.02)
+
+
+def test_a_student_starts_from_the_match_so_that_a_short_training_cannot_miss_a_clear_mark():
+    shown = [features.wave_powers(features.brightness(x), KEY.public.cycles) for x in (PHOTO, marked_photo())]
+    ((plain,), (marked,)) = new_student(pretrained=False)(tf.stack(shown)).numpy()
+    assert plain < 0 and marked > 5
 
 
 def test_the_features_show_the_public_layer_at_any_scale():
