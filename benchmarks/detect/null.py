@@ -6,6 +6,7 @@ python -m benchmarks.detect.null DATA TRIALS [FIRST]
 import itertools
 import sys
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 
@@ -64,10 +65,11 @@ def main(data, trials, first=0):
         "the key's waves alone": lambda secret: with_waves(rng, one_of(photos), secret),
     }
     findings = defaultdict(list)
-    for trial in range(trials):
-        kind, secret = list(kinds)[trial % len(kinds)], held_out.secret(1000 + first + trial)
-        # At a stricter threshold, a verdict of "transplanted" would hide the p-value behind a 1.
-        findings[kind].append(detect.find_mark(kinds[kind](secret), secret, threshold=max(LEVELS)))
+    with suppress(KeyboardInterrupt):  # Ctrl-C prints the trials so far.
+        for trial in range(trials):
+            kind, secret = list(kinds)[trial % len(kinds)], held_out.secret(1000 + first + trial)
+            # At a stricter threshold, a verdict of "transplanted" would hide the p-value behind a 1.
+            findings[kind].append(detect.find_mark(kinds[kind](secret), secret, threshold=max(LEVELS)))
     for kind, results in [*findings.items(), ("all", list(itertools.chain(*findings.values())))]:
         values, moved = [one.p_value for one in results], sum(one.transplanted for one in results)
         below = {level: sum(value < level for value in values) for level in LEVELS}
