@@ -14,7 +14,6 @@ import detect
 import ganmark
 from benchmarks import held_out
 from detect.public.distil import CARD_EDITS
-from stitchmark import edits
 
 RATE = 0.01
 EDITS = {name: edit for name, edit in CARD_EDITS.items() if name not in ("mirror", "greyscale")}
