@@ -160,6 +160,8 @@ def test_a_public_detector_says_the_same_as_a_command_and_as_an_export(tmp_path,
         return dispatch(parse(["stitchmark", *line.split(), "--json"])), *capsys.readouterr()
 
     code, out, err = command(f"detect {photo} --detector {detector}")
+    assert (code, out) == (2, "") and "32 calibration images are too few" in err
+    code, out, err = command(f"detect {photo} --detector {detector} --threshold 0.1")
     row = json.loads(out)
     # The picture is unmarked.
     assert (code, row["found"], row["data_mining"]) == (1, False, None) and "not proof" in err
