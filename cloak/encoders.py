@@ -108,7 +108,8 @@ def _autoencoder(name: str) -> Encoder:
         autoencoder.encoder(checkpoint(name), fastest_dtype()),
         sketch=thin_encoder(fastest_dtype()) if name == "sd" else None,
         scale=1 if name == "sd" else LARGE,
-        local=True,
+        # Tiles hide a fifth of the effect on Stable Diffusion, and at its size the whole is affordable.
+        local=name != "sd",
     )
 
 

@@ -1,7 +1,7 @@
 """Did the cloak take? Its effect on each real encoder, beside that of noise which is just as visible."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
@@ -14,16 +14,16 @@ from cloak.encoders import Encoder
 from cloak.networks.autoencoder import CELL
 from cloak.preprocess import panels, to_uint8, to_unit, trainer_view
 from cloak.settings import FAMILIES
+from cloak.tiles import SHIFT
 from cloak.visibility import lpips_to
 from stitchmark import edits
 
 REQUIRED_MULTIPLE = 5
 # Noise often has no effect at all, or a negative one, and any cloak is a multiple of that.
 NOISE_FLOOR = 0.02
-# Trainers crop, so the encoder's grid is never laid where the picture's own corner would put it.
-SHIFT = 5
 ACROSS, TILE = 3, 72
-MORE_SAMPLES = 4
+EDITED_ACROSS, EDITED_TILE = 2, 112
+MORE_SAMPLES = 8
 CONFIDENCE = 0.975
 EDITS: dict[str, edits.Edit] = {
     "jpeg": lambda view: edits.jpeg(view, 75),
@@ -50,7 +50,7 @@ class Effect:
         margin: A large work is measured on a sample of tiles. With 97.5% confidence, the sampling flatters
             the effect's lead over `required_effect` by less than this. It is 0 if all of the work was seen.
         edited_effect: The lowest effect after JPEG 75, a resize to 75% and back, and a blur of 0.7 px, each
-            against the original edited alike. None if the effort leaves that out.
+            against the original edited alike, on a sample of tiles. None if the effort leaves that out.
 
     Example:
         >>> cloak.Effect("SDXL", 1024, effect=0.11, noise_effect=0.0, noise_lpips=0.05, margin=0.02).took
@@ -229,10 +229,15 @@ def effect_on(
 
 
 def edited_effect(encoder: Encoder, canvas: Canvas, changed: np.ndarray, samples: int) -> float:
-    """The lowest effect that one of `EDITS` leaves."""
+    """The lowest effect that one of `EDITS` leaves, on a sample of tiles if the work is large."""
     side = encoder.scale * canvas.side
     views = canvas.view(side), trainer_view(changed, side)
     edited = [edit(view) for edit in EDITS.values() for view in views]
-    parts = _parts(encoder, samples, canvas.target(side), *edited)
+    images = canvas.target(side), *edited
+    parts: Iterable[list[np.ndarray]] = _parts(encoder, samples, *images)
+    if min(views[0].shape[:2]) > EDITED_ACROSS * EDITED_TILE:
+        parts = (
+            [tiles.mosaic(each, at, EDITED_ACROSS, EDITED_TILE) for each in images] for at in range(samples)
+        )
     squares = sum(_squares(encoder, *part)[0] for part in parts)
     return float(_progress(*np.reshape(squares, (-1, 2)).T).min())

@@ -1,7 +1,7 @@
 """The cloak itself: a blend towards the target, and Adam steps that hide it and aim it at the encoders."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import cv2
 import numpy as np
@@ -52,7 +52,12 @@ def _levelled(gradient: np.ndarray) -> np.ndarray:
 
 
 def polished(
-    canvas: Canvas, coordinates: np.ndarray, settings: Settings, effort: Effort, stepped: Callable[[], None]
+    canvas: Canvas,
+    coordinates: np.ndarray,
+    settings: Settings,
+    effort: Effort,
+    emphasis: Mapping[str, float],
+    stepped: Callable[[], None],
 ) -> np.ndarray:
     """Take the steps of `effort`. Each asks the encoders once, and moves twice: against LPIPS at each size.
 
@@ -89,14 +94,16 @@ def polished(
         return total, _unit(canvas.pull_back(gradient, side))
 
     rates = LEARNING_RATE * np.linspace(1, 0.35, 2 * effort.steps, dtype=np.float32)
-    weights = [resolve(each, settings.vgg19).weight for each in settings.encoders]
+    encoders = [resolve(each, settings.vgg19) for each in settings.encoders]
+    weights = [encoder.weight * emphasis.get(encoder.name, 1) for encoder in encoders]
     adam, pulls = Adam(MOMENTUM, 0.9, epsilon=0.3), [np.zeros_like(coordinates) for _ in weights]
     room = MOST_GROWTH * (settings.budget / DEFAULT_BUDGET) ** (1 / GROWTH)
     for step, both_rates in enumerate(itertools.batched(rates, 2, strict=True)):
         pulls = [
             MOMENTUM * old + pull(each, step) for old, each in zip(pulls, settings.encoders, strict=True)
         ]
-        wanted, largest = _unit(sum(w * _unit(each) for w, each in zip(weights, pulls, strict=True))), 0.0
+        weighted = [weight * _unit(each) for weight, each in zip(weights, pulls, strict=True)]
+        wanted, largest = _unit(np.sum(weighted, 0)), 0.0
         for side, rate in zip((canvas.file_side, canvas.side), both_rates, strict=True):
             distance, away = push(side, step)
             price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(away, coordinates) + 1e-12), 0, 3)

@@ -1,6 +1,7 @@
 """One artwork's stages: target, cloak, budget, evidence; and round again if the cloak has not taken."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -19,8 +20,10 @@ from cloak.styles import Style, StyleSource, choose_style
 type Progress = Callable[[float, str], None]
 
 STEPS_A_ROUND = 5
-# Polishing adds up to about half. A cloak that is further than that from taking is not worth the wait.
-HOPELESS = 0.6
+# Each further round gives the encoder that is furthest from taking this much more weight.
+EMPHASIS = 1.7
+# A cloak with less than this share of the effect that it needs is not worth the wait.
+HOPELESS = 0.5
 
 
 class _Stages:
@@ -75,9 +78,11 @@ class Pipeline:
         """Return what `save` made of the cloaked pixels, and the evidence on it."""
         settings, plan, canvas = self.settings, self.settings.plan, self.canvas
 
+        emphasis: defaultdict[str, float] = defaultdict(lambda: 1.0)
+
         def attempt(start: np.ndarray, effort: Effort) -> tuple[S, Evidence, np.ndarray]:
             stepped = self._stages.begin("cloaking", max(effort.steps, 1))
-            coordinates = optimiser.polished(canvas, start, settings, effort, stepped)
+            coordinates = optimiser.polished(canvas, start, settings, effort, emphasis, stepped)
             stepped = self._stages.begin("checking the budget", 6)
             fitted = within_budget(canvas, coordinates, save, settings.budget, stepped)
             evidence = self.weigh(fitted.saved.pixels, fitted.lpips_full, fitted.lpips_at_scale)
@@ -87,6 +92,7 @@ class Pipeline:
         for done in range(0, plan.extra_steps, STEPS_A_ROUND):
             if evidence.took or self._hopeless(evidence):
                 break
+            emphasis[evidence.judge] *= EMPHASIS
             more = replace(plan, sketch_steps=min(STEPS_A_ROUND, plan.extra_steps - done), exact_steps=0)
             costs = replace(settings, effort=more).costs(*canvas.artwork.shape[1::-1])
             self._stages.plan(costs | {"style transfer": 0})

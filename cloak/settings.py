@@ -31,7 +31,7 @@ class Effort:
             further on the very pixels that were saved, and loses the gain to the first crop.
         extra_steps: The most steps to add, a few at a time, while the cloak has not taken.
         samples: The fewest mosaics of a large work on which each effect is measured. A close verdict
-            gets up to four more.
+            gets up to eight more.
         edits: Whether to measure the effect after JPEG, a resize and a blur too.
 
     Raises:
@@ -59,9 +59,9 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(3, extra_steps=3, samples=1, edits=False),
-    "normal": Effort(7, extra_steps=10),
-    "best": Effort(20, extra_steps=10, samples=4),
+    "fast": Effort(4, extra_steps=5, samples=1, edits=False),
+    "normal": Effort(10, extra_steps=15),
+    "best": Effort(30, extra_steps=15, samples=4),
 }
 
 
@@ -140,6 +140,6 @@ class Settings:
             "cloaking": area * ((1.6 + 0.7 * file_area) * plan.steps + 16 * plan.exact_steps),
             # Only this stage works at full size.
             "checking the budget": 0.8 * area + 0.5 * width * height / self.side**2,
-            "measuring": 1.9 * plan.samples,
+            "measuring": 4.6 * area + 0.9 * plan.samples,
             "measuring after edits": 2.8 * plan.edits,
         }

@@ -15,6 +15,8 @@ from cloak.preprocess import MAX_PANEL_ASPECT
 from stitchmark.networks.lpips import MIN_SIDE as LPIPS_CELL
 
 PIECE, BLOCK = 288, 400
+# Trainers crop, so the evidence lays an encoder's grid this far in, where no step has laid it.
+SHIFT = 5
 _BANDS = 2
 # Steps of the R2 sequence (Roberts, 2018): however many points are taken, they are evenly spread.
 _R2 = np.array([0.7548776662466927, 0.5698402909980532])
@@ -40,7 +42,7 @@ def pieces(
     longest, bands = (PIECE, _BANDS) if local else (MAX_PANEL_ASPECT * min(shape[:2]), 1)
 
     def cut(length: int) -> list[np.ndarray]:
-        count, start = math.ceil(length / longest), rng.integers(CELL) if rng else 0
+        count, start = math.ceil(length / longest), (SHIFT + rng.integers(1, CELL)) % CELL if rng else 0
         cells = start + np.arange((length - start) // CELL * CELL).reshape(-1, CELL)
         if rng and local and count > 1:
             cells = np.roll(cells, rng.integers(len(cells)), 0)
