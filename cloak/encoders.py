@@ -106,6 +106,7 @@ def _autoencoder(name: str) -> Encoder:
     return Encoder(
         name,
         autoencoder.encoder(checkpoint(name), fastest_dtype()),
+        weight=2 if name == "sdxl" else 1,  # At equal weights it falls far behind.
         sketch=thin_encoder(fastest_dtype()) if name == "sd" else None,
         scale=1 if name == "sd" else LARGE,
         # Tiles hide a fifth of the effect on Stable Diffusion, and at its size the whole is affordable.
