@@ -1,8 +1,8 @@
 """How often a mark that was moved to another picture is found there, by the whole search.
 
-python -m benchmarks.ganmark.forgeries DATA WALLPAPERS [COUNT]
+python -m benchmarks.ganmark.forgeries DATA WALLPAPERS [COUNT [WORD]]
 
-Each of COUNT pairs of pictures, up to 100, is forged in ten ways.
+Each of COUNT pairs of pictures, up to 100, is forged in ten ways, or in those whose name has WORD.
 """
 
 import itertools
@@ -29,7 +29,7 @@ def pair(path):
     return original, read_pixels(saved)
 
 
-def main(data, wallpapers, count=100):
+def main(data, wallpapers, count=100, word=""):
     pairs = [pair(path) for paths in held_out.with_small_photos(data, wallpapers).values() for path in paths]
     total = sum(marked - original.astype(np.float32) for original, marked in pairs)
     tallies = defaultdict(Counter)
@@ -41,7 +41,7 @@ def main(data, wallpapers, count=100):
         copies[average] = attacks.at_decibels(victim, total - its_own + victim, 35)
         if done % 5 == 0:
             copies["control: a real piece, pasted in"] = attacks.pasted_patch(victim, original, marked)
-        findings = {name: detect.find_mark(copy, SECRET) for name, copy in copies.items()}
+        findings = {name: detect.find_mark(copy, SECRET) for name, copy in copies.items() if word in name}
         for name, finding in findings.items():
             tallies[name].update(tried=1, found=finding.found, transplanted=finding.transplanted)
         found = {name: round(finding.score, 1) for name, finding in findings.items() if finding}

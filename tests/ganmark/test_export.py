@@ -91,7 +91,9 @@ def served(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", GOOD)
-def test_the_graph_marks_as_python_does(served, name):
+def test_the_graph_marks_as_python_does(served, name, monkeypatch):
+    # A graph has no WebP, so JPEG stands in for the upload that decides the strength.
+    monkeypatch.setattr(edits, "webp", lambda pixels, _: edits.jpeg(pixels, export._UPLOAD_QUALITY))
     original, message = read_pixels(GOOD[name][0]), None if GOOD[name][1] < 0 else GOOD[name][1]
     marked = read_pixels(served / f"{name}.out")
     difference = np.abs(marked.astype(int) - ganmark.mark(original, ROTATED, message, refine=False))
