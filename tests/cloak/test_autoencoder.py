@@ -99,6 +99,6 @@ def test_the_default_cloak_takes_on_both_real_encoders(result):
     assert all(effect.edited_effect > 2 * effect.noise_effect for effect in result.effects.values())
 
 
-@pytest.mark.xfail(reason="JPEG 75 leaves under half of the effect on Stable Diffusion")
+@pytest.mark.xfail(reason="JPEG 75 leaves under half of the effect on Stable Diffusion", strict=True)
 def test_half_of_the_effect_outlasts_each_edit(result):
     assert all(effect.edited_effect > effect.effect / 2 for effect in result.effects.values())
