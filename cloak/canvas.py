@@ -5,9 +5,9 @@ import functools
 import cv2
 import numpy as np
 
+from cloak.families import LARGE
 from cloak.masking import masks
 from cloak.preprocess import opacity, resampled, to_uint8, to_unit, trainer_view
-from cloak.settings import LARGE
 
 # Brightness and two colour axes, which are nearly independent in pictures.
 AXES = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)

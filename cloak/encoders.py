@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from keras import ops
 
+from cloak.families import FAMILIES, LARGE
 from cloak.networks import autodiff, autoencoder
 from cloak.networks.autodiff import Tensor
 from cloak.networks.features import CONTENT_LAYER, FeatureNetwork, feature_network
 from cloak.networks.thin import thin_encoder
-from cloak.settings import FAMILIES, LARGE
 from stitchmark.errors import InputError
 from stitchmark.networks.once import once
 from stitchmark.networks.precision import fastest_dtype

@@ -11,9 +11,9 @@ from cloak import tiles
 from cloak.budget import strength_for
 from cloak.canvas import Canvas
 from cloak.encoders import Encoder
+from cloak.families import FAMILIES
 from cloak.networks.autoencoder import CELL
 from cloak.preprocess import panels, to_uint8, to_unit, trainer_view
-from cloak.settings import FAMILIES
 from cloak.tiles import SHIFT
 from cloak.visibility import lpips_to
 from stitchmark import edits

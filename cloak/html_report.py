@@ -13,9 +13,9 @@ from keras import ops
 from cloak import evaluate
 from cloak.encoders import checkpoint, resolve
 from cloak.evaluate import Evidence
+from cloak.families import NOT_MEASURED
 from cloak.networks import autodiff, autoencoder
 from cloak.preprocess import long_axis, panels, to_uint8, to_unit, trainer_view
-from cloak.settings import NOT_MEASURED
 from stitchmark import metrics
 from stitchmark.networks.once import once
 from stitchmark.networks.precision import fastest_dtype

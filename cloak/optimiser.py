@@ -11,8 +11,9 @@ from cloak.adam import Adam
 from cloak.budget import GROWTH, next_strength
 from cloak.canvas import AXES, Canvas
 from cloak.encoders import Encoder, resolve
+from cloak.families import LARGE
 from cloak.preprocess import to_unit
-from cloak.settings import DEFAULT_BUDGET, LARGE, Effort, Settings
+from cloak.settings import DEFAULT_BUDGET, Effort, Settings
 from cloak.visibility import lpips_gradient
 
 FIRST_BLEND = 0.45

@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cloak.families import FAMILIES, LARGE, TRAINER_SIDE
 from stitchmark.errors import InputError
 
 if TYPE_CHECKING:
     from cloak.encoders import Encoder
 
-TRAINER_SIDE = 512
-# SDXL and later models train at twice that size. The cloak is drawn there too.
-LARGE = 2
 DEFAULT_BUDGET, MIN_BUDGET, MAX_BUDGET = 0.05, 0.005, 0.2
-FAMILIES = {"sd": "Stable Diffusion 1 and 2", "sdxl": "SDXL"}
-NOT_MEASURED = "Other models, such as Flux, Stable Diffusion 3 and closed services, were not measured."
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)+")
 
 

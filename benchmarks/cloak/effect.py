@@ -21,8 +21,8 @@ import cloak
 from benchmarks.cloak.glaze import glaze
 from benchmarks.cloak.works import MEASURED
 from cloak.canvas import Canvas
+from cloak.families import TRAINER_SIDE
 from cloak.preprocess import to_unit, trainer_view
-from cloak.settings import TRAINER_SIDE
 from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from cloak.settings import FAMILIES
+from cloak.families import FAMILIES
 
 METHODS = ("fast", "normal", "best", "protect", "porotect", "glaze")
 

@@ -31,7 +31,7 @@ _ROUND, _MOST_MEASURED, _MOST_HOSTS = 20, 50, 200
 MIN_IMAGES = 353
 _KEPT_SIDE = 640
 _MARKED_Z = 9.0
-CARD_EDITS = {
+CARD_EDITS: dict[str, edits.Edit] = {
     "unedited": np.copy,
     **{name: edits.COMMON[name] for name in ("jpeg 50", "half size", "crop 50%", "mirror", "greyscale")},
     "screenshot": edits.screenshot,

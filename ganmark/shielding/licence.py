@@ -89,7 +89,8 @@ class Licence:
         """
         if not Path(path).is_file():
             raise InputError(f"There is no licence at {path}.")
-        stored = read_versioned(path, [_StoredV1, _Stored], MAX_FILE_BYTES)
+        versions: list[type[_StoredV1]] = [_StoredV1, _Stored]
+        stored = read_versioned(path, versions, MAX_FILE_BYTES)
         key = SecretKey(bytes.fromhex(stored.key))
         licence = (
             cls(key, stored.coarse, stored.decoy) if isinstance(stored, _Stored) else cls(key, version=1)

@@ -121,7 +121,7 @@ def _likeliest_first(keys: list[SecretKey], classes: list[list[Example]]) -> lis
     scores = np.zeros(len(keys))
     for examples in classes:
         cells = [cells_of(example.pixels)[..., [0, -1]].astype(np.float32) for example in examples]
-        spectra = sum(abs(fft.fft2(c - c.mean((0, 1)), [_FFT_SIZE] * 2, (0, 1))) for c in cells)
+        spectra = np.sum([abs(fft.fft2(c - c.mean((0, 1)), [_FFT_SIZE] * 2, (0, 1))) for c in cells], 0)
         fine = textures.waves([key.material for key in keys], examples[0].label)[:, 1:]
         down, across = np.rint(fine.T * _FFT_SIZE / textures.TURN).astype(int)
         scores += sum(spectra[down, slant * across, [[0], [1]]].sum(0) for slant in (1, -1))
