@@ -70,7 +70,8 @@ def _check(licence: ganmark.Licence, args: argparse.Namespace) -> tuple[str, dic
     verdict = "The shield holds" if check else "The shield did NOT hold" if check.conclusive else "No verdict"
     text = (
         f"{verdict}: {check.shielded[-1]:.1%} trained on shielded data, {check.clean[-1]:.1%} on clean data, "
-        f"{check.guess:.1%} by guessing, on {check.held_out:,} clean images. See {chart}."
+        f"{check.guess:.1%} by guessing, on {check.held_out:,} clean images. See {chart}. "
+        "That is for training from scratch: the shield does little against fine-tuning a pretrained network."
     )
     return text, {"holds": check.holds, "conclusive": check.conclusive, "chart": str(chart), **asdict(check)}
 
