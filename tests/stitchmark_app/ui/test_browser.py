@@ -18,6 +18,7 @@ from places import FIXTURES, ROOT
 from playwright.sync_api import expect, sync_playwright
 from ui_server import started
 
+import cloak
 from stitchmark.imagefile import read_pixels, read_tags
 from stitchmark.secret import Secret
 
@@ -283,8 +284,7 @@ def test_marking_tagging_and_signing_need_no_tensorflow_and_each_suspect_gets_a_
 
 def test_the_real_encoders_cloak_a_work_and_are_named(page, tmp_path):
     (tmp_path / "real").touch()
-    page.select_option("[name=strength]", "strong")
-    painting = read_pixels(ROOT / "cloak/styles/starry-night.jpg")[100:260, 100:260]
+    painting = cloak.Style.of("starry-night").pixels[100:228, 100:228]
     protect(page, ("stars.png", saved(painting, "PNG")))
     expect(page.rows).to_contain_text("Cloaked, marked and tagged")
     expect(page.rows).to_contain_text(re.compile("Stable Diffusion 1 and 2.*XL.*Other generators were not"))
