@@ -1,6 +1,6 @@
-"""Fit the projections of cloak/networks/thin.py by balanced truncation (Moore, 1981). It takes minutes.
+"""Fit the projections of cloak/thin.py by balanced truncation (Moore, 1981). It takes about a minute.
 
-    python -m training.cloak_thin DATA
+    python -m training.cloak_thin ../shared/data
 
 A combination of channels is kept if images move it and it moves the latent. So both are measured on each side
 of each convolution: the second moments of the activations, and of the gradients that come back.
@@ -16,9 +16,10 @@ import safetensors.numpy
 import tensorflow as tf
 
 from benchmarks.cloak.works import tuning
-from cloak.networks import autoencoder, thin
 from cloak.preprocess import trainer_view
+from cloak.thin import PROJECTIONS
 from stitchmark.imagefile import read_pixels
+from stitchmark.networks import autoencoder
 from stitchmark.networks.precision import fastest_dtype
 
 CROP = 128
@@ -29,7 +30,7 @@ LAST_LEVEL_RANK = 64
 def crops(data, rng):
     """Pieces of the tuning works, each with a perturbation about as strong as a cloak."""
     works = tuning(data)
-    for path in works[:-7:4] + works[-7::2]:
+    for path in works[:-7:3] + works[-7:]:
         view = trainer_view(read_pixels(path), rng.choice([256, 512])) / 255
         top, left = ((length - CROP) // 2 + rng.integers(-60, 60) for length in view.shape[:2])
         grain = rng.normal(size=(CROP, CROP, 3)) + rng.normal(size=(CROP, CROP, 1))
@@ -64,11 +65,11 @@ def balance(moved, mattering, rank):
 
 def main(data):
     keras.utils.set_random_seed(0)
-    encoder = autoencoder.encoder(autoencoder.CHECKPOINTS["sd"], fastest_dtype())
+    encoder = autoencoder.encoder(fastest_dtype())
     sides = {
-        f"{layer.name.removesuffix('-0').replace('-', '.')}.{side}": getattr(layer, side)
+        f"{layer.name.removesuffix('.0')}.{side}": getattr(layer, side)
         for layer in encoder.layers
-        if layer.name.endswith(("conv1-0", "conv2-0"))
+        if layer.name.endswith(("conv1.0", "conv2.0"))
         for side in ("input", "output")
     }
     probe = keras.Model(encoder.input, [encoder.output, sides])
@@ -98,7 +99,7 @@ def main(data):
     for name, (moved, mattering) in totals.items():
         rank = LAST_LEVEL_RANK if "mid_block" in name or "blocks.3" in name else RANKS[len(moved)]
         projections[name] = np.ascontiguousarray(balance(moved, mattering, rank), np.float16)
-    safetensors.numpy.save_file(projections, Path(thin.__file__).with_name(thin.PROJECTIONS))
+    safetensors.numpy.save_file(projections, Path(__file__).parents[1] / "cloak" / PROJECTIONS)
 
 
 if __name__ == "__main__":

@@ -2,20 +2,15 @@
 
 from pathlib import Path
 
-# The last three paintings are among the darkest in the collection.
 MEASURED = (
     "art/cezanne/01.jpg",
-    "art/hokusai/03.jpg",
-    "art/kandinsky/01.jpg",
-    "art/monet/04.jpg",
-    "art/munch/09.jpg",
-    "art/vermeer/01.jpg",
-    "art/munch/03.jpg",
-    "art/van_gogh/10.jpg",
-    "art/vermeer/08.jpg",
-    "illustrations/revoy_E06.png",
     "illustrations/elbre_welding.png",
+    "art/monet/04.jpg",
+    "illustrations/revoy_E06.png",
+    "art/vermeer/01.jpg",
     "illustrations/letta_character_40.png",
+    "art/munch/09.jpg",
+    "art/kandinsky/01.jpg",
 )
 
 

@@ -9,7 +9,7 @@ from importlib import resources
 import numpy as np
 from keras import ops
 
-from cloak.networks.features import FeatureNetwork, feature_network, moments
+from cloak.features import FeatureNetwork, feature_network, moments
 from cloak.preprocess import scaled, to_unit
 from cloak.styles import generated
 from stitchmark import pixels

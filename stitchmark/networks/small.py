@@ -1,7 +1,7 @@
 """Small classifiers that train from scratch in minutes on a CPU, for demos, audits and benchmarks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
@@ -42,6 +42,11 @@ def dense_net(shape: Shape, classes: int) -> keras.Model:
     for units in (256, 128):
         x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(layers.Dense(units)(x)))
     return keras.Model(images, layers.Dense(classes)(x), name="dense_net")
+
+
+ARCHITECTURES: dict[str, Callable[[Shape, int], keras.Model]] = {
+    build.__name__: build for build in (convnet, residual_net, dense_net)
+}
 
 
 def train(

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 STYLE_RECORD = ".stitchmark-style"
 _WORKS_COMPARED = 24
-# Raise this when the same options give a better cloak, so that a rerun replaces the old one.
-_METHOD = 2
 
 
 def add_cloak_options(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +50,7 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
         type=lambda text: sorted(set(text.split(","))),
         default=list(Settings.encoders),
         metavar="NAMES",
-        help="what to mislead: sd, sdxl, vgg, or another autoencoder's hub name, OWNER/NAME[/FOLDER] "
-        "(default: sd,sdxl,vgg; vgg alone is the published method)",
+        help="what to mislead (default: sd,vgg; vgg alone is the published method)",
     )
     parser.add_argument("--vgg19", metavar="DIR", help="a folder with VGG19's model.safetensors from timm")
 
@@ -96,18 +93,14 @@ def target_style(args: argparse.Namespace) -> Style:
 
 
 def describe(fields: Mapping[str, Any]) -> str:
-    def figures(found: Mapping[str, Any]) -> str:
-        doubt = f" ± {found['margin']:.1%}" if found["margin"] and not found["took"] else ""
-        needed = "" if found["took"] else f", needs {found['required_effect']:.1%}"
-        return (
-            f"{found['effect']:.1%}{doubt} on {found['family']} (noise {found['noise_effect']:.1%}{needed})"
-        )
-
-    effects = ", ".join(map(figures, fields["effects"].values()))
-    measured = f"at LPIPS {fields['lpips']:.3f}: effect {effects}; other models not measured"
+    effect = (
+        f"effect {fields['effect']:.1%} on {fields['measured']} (equal noise {fields['noise_effect']:.1%})"
+    )
+    measured = f"at LPIPS {fields['lpips']:.3f}: {effect}"
     if fields["took"]:
-        return f"cloaked {measured}; saved as {fields['output']}{describe_removed(fields)}"
-    return f"the cloak did not take {measured}"
+        saved = f"saved as {fields['output']}{describe_removed(fields)}"
+        return f"cloaked {measured}; SDXL and other models were not measured; {saved}"
+    return f"the cloak did not take {measured}, and it needs {fields['required_effect']:.1%}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +123,7 @@ class CloakTask(PublishingTask):
     def settings(self) -> Mapping[str, Any]:
         from cloak.portfolio import identity
 
-        made_by = {"cloak": identity(self.style), "method": _METHOD}
-        return {**super().settings(), **made_by, **vars(Settings(**self.options))}
+        return {**super().settings(), "cloak": identity(self.style), **vars(Settings(**self.options))}
 
     def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
         result = cloak.apply_file(

@@ -9,8 +9,8 @@ import cloak
 from stitchmark_app.ui.state import Choices, Work
 
 _SIDE = 1024
-# Time for a unit of `cost` over time for the product below, with the cloak and without, as measured.
-_PRODUCTS_A_UNIT = {True: 210, False: 20}
+# Time for a unit of `cost` over time for the product below, with the cloak and without. Both are rough.
+_PRODUCTS_A_UNIT = {True: 210, False: 10}
 
 
 def cost(work: Work, choices: Choices) -> float:

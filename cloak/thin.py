@@ -11,14 +11,13 @@ import keras
 import numpy as np
 import safetensors.numpy
 
-from cloak.networks import autoencoder
+from stitchmark.networks import autoencoder
 
 PROJECTIONS = "thin.safetensors"
 
 
 def thin_encoder(dtype: str) -> keras.Model:
-    stored = resources.files(__package__).joinpath(PROJECTIONS)
-    projections = safetensors.numpy.load(stored.read_bytes())
+    projections = safetensors.numpy.load(resources.files(__package__).joinpath(PROJECTIONS).read_bytes())
 
     def factorise(name: str, kernel: np.ndarray, bias: np.ndarray) -> autoencoder.Factors:
         if f"{name}.input" not in projections:
@@ -29,4 +28,4 @@ def thin_encoder(dtype: str) -> keras.Model:
         core = up.T @ kernel @ out_down
         return [(down[None, None], None), (core, bias @ out_down), (out_up.T[None, None], None)]
 
-    return autoencoder.encoder(autoencoder.CHECKPOINTS["sd"], dtype, factorise)
+    return autoencoder.encoder(dtype, factorise)
