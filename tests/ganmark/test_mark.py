@@ -131,7 +131,8 @@ def test_every_ordinary_file_is_marked_or_refused_with_its_cause(shared_data):
             result = ganmark.mark_file(path.read_bytes(), SECRET, refine=False)
         except InputError as error:
             assert any(cause in str(error) for cause in ("too small", "animat", "blank", "GIF")), path
-            blank += [read_pixels(path)] * ("blank" in str(error))
+            if "blank" in str(error):
+                blank.append(read_pixels(path))
         else:
             assert detect.find_mark(read_pixels(result.content), SECRET), path
             marked += 1
