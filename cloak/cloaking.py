@@ -26,7 +26,7 @@ from stitchmark.publication import Draft, Publication
 type Finish = Callable[[np.ndarray], np.ndarray]
 
 # A lossy format gets finer quantisation until its error lies this far below the cloak.
-_CLEAR_DECIBELS = 15
+_CLEAR_DECIBELS = 9
 
 
 class Options(TypedDict, total=False):
