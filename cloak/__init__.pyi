@@ -7,6 +7,7 @@ from .cloaking import draft_file as draft_file
 from .cloaking import load_models as load_models
 from .cloaking import measure as measure
 from .encoders import Encoder as Encoder
+from .evaluate import Effect as Effect
 from .evaluate import Evidence as Evidence
 from .html_report import ReportEntry as ReportEntry
 from .html_report import report_page as report_page

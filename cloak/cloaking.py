@@ -7,10 +7,10 @@ from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from cloak.budget import full_size_lpips
+from cloak.budget import exact_lpips
 from cloak.encoders import Encoder, resolve
 from cloak.evaluate import Evidence
-from cloak.features import feature_network
+from cloak.networks.features import feature_network
 from cloak.pipeline import Pipeline, Progress
 from cloak.preprocess import trainer_view
 from cloak.settings import Effort, Settings
@@ -26,7 +26,7 @@ from stitchmark.publication import Draft, Publication
 type Finish = Callable[[np.ndarray], np.ndarray]
 
 # A lossy format gets finer quantisation until its error lies this far below the cloak.
-_CLEAR_DECIBELS = 9
+_CLEAR_DECIBELS = 15
 
 
 class Options(TypedDict, total=False):
@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     effort: str | Effort
     budget: float
     encoders: Sequence[str | Encoder]
-    judge: str | Encoder
+    judge: str | Encoder | None
     vgg19: str | os.PathLike[str] | None
     side: int
 
@@ -72,7 +72,7 @@ def load_models(**settings: Unpack[Options]) -> None:
         InputError: A setting is wrong, or weights cannot be had.
     """
     chosen = Settings(**settings)
-    for encoder in (*chosen.encoders, chosen.judge):
+    for encoder in (*chosen.encoders, *chosen.judges):
         resolve(encoder, chosen.vgg19)
     feature_network(chosen.vgg19)
     lpips.backbone()
@@ -90,7 +90,7 @@ def apply(
     progress: Progress | None = None,
     **settings: Unpack[Options],
 ) -> Cloaked:
-    """Cloak an image, so that Stable Diffusion's encoder sees it nearer to another style.
+    """Cloak an image, so that image generators' encoders see it nearer to another style.
 
     Args:
         image: A uint8 array (H×W, H×W×3 or H×W×4) or a PIL image, at least 64 px a side.
@@ -111,7 +111,7 @@ def apply(
         >>> import PIL.Image
         >>> result = cloak.apply(PIL.Image.open("photo.jpg"), "starry-night")  # doctest: +SKIP
         >>> result.took, result.measured  # doctest: +SKIP
-        (True, 'Stable Diffusion 1 and 2')
+        (True, ['Stable Diffusion 1 and 2', 'SDXL'])
     """
     pipeline = Pipeline(as_array(image), style, Settings(**settings), progress)
     # A PIL image of inks or of 16 bits does not hold exactly the pixels that it is given.
@@ -146,12 +146,12 @@ def draft_file(
         InputError: As for `apply`.
     """
     pipeline = Pipeline(publication.pixels, style, Settings(**settings), progress)
-    side = pipeline.settings.side
+    side = pipeline.canvas.file_side
 
     def save(pixels: np.ndarray) -> Draft:
         pixels = _finished(pixels, finish)
         wanted = trainer_view(pixels, side)
-        enough = metrics.psnr(wanted, pipeline.view) + _CLEAR_DECIBELS
+        enough = metrics.psnr(wanted, pipeline.canvas.view(side)) + _CLEAR_DECIBELS
 
         def clear(saved: np.ndarray) -> bool:
             return metrics.psnr(wanted, trainer_view(saved, side)) >= enough and (not until or until(saved))
@@ -225,6 +225,5 @@ def measure(
         sizes = " and ".join(f"{image.shape[1]}×{image.shape[0]}" for image in (before, after))
         raise InputError(f"A cloak is measured on two images of one size, but got {sizes}. Resize one.")
     pipeline = Pipeline(before, style, Settings(**settings), progress)
-    side = pipeline.settings.side
-    at_scale = metrics.lpips(pipeline.view, trainer_view(after, side))
-    return pipeline.weigh(after, full_size_lpips(before, after, side, at_scale), at_scale)
+    evidence = pipeline.weigh(after, *exact_lpips(before, after, pipeline.settings.side))
+    return pipeline.with_edits(evidence, after)

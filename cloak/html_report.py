@@ -3,20 +3,21 @@
 import base64
 import io
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 import PIL.Image
-import tensorflow as tf
+from keras import ops
 
 from cloak import evaluate
-from cloak.encoders import resolve
-from cloak.preprocess import long_axis, panels, to_uint8, trainer_view
+from cloak.encoders import checkpoint, resolve
+from cloak.evaluate import Evidence
+from cloak.families import NOT_MEASURED
+from cloak.networks import autodiff, autoencoder
+from cloak.preprocess import long_axis, panels, to_uint8, to_unit, trainer_view
 from stitchmark import metrics
-from stitchmark.networks import autoencoder
 from stitchmark.networks.once import once
-from stitchmark.networks.precision import fastest_dtype
 from stitchmark.pixels import Image, as_array
 
 DIFFERENCE_GAIN = 4
@@ -28,23 +29,23 @@ class ReportEntry(NamedTuple):
     name: str
     original: Image
     cloaked: Image
-    evidence: evaluate.Evidence
+    evidence: Evidence
 
 
 @once
-def _decoder() -> Callable[[np.ndarray], tf.Tensor]:
-    model = autoencoder.decoder(fastest_dtype())
-    return tf.function(lambda latent: model(latent), [tf.TensorSpec((1, None, None, 4))], autograph=False)
+def _decoder(name: str) -> Callable:
+    model = autoencoder.decoder(checkpoint(name))
+    return autodiff.traced(lambda latent: model(latent))
 
 
-def decoded(latent: np.ndarray) -> np.ndarray:
-    return to_uint8(_decoder()(latent).numpy()[0])
+def round_trip(name: str, view: np.ndarray) -> np.ndarray:
+    """What an autoencoder makes of uint8 RGB `view`, whose sides are multiples of 8."""
+    return to_uint8(ops.convert_to_numpy(_decoder(name)(resolve(name).encode(to_unit(view))))[0])
 
 
-def round_trip(view: np.ndarray) -> np.ndarray:
-    """What Stable Diffusion's autoencoder makes of uint8 RGB `view`, cropped as for the evidence."""
-    pieces = (evaluate.whole_cells(piece, evaluate.UNSEEN_SHIFT) for (piece,) in panels(view))
-    return np.concatenate([decoded(resolve("sd").encode(piece)) for piece in pieces], long_axis(view))
+def _copied(view: np.ndarray) -> np.ndarray:
+    copies = [round_trip("sd", evaluate.whole_cells(panel)) for (panel,) in panels(view)]
+    return np.concatenate(copies, long_axis(view))
 
 
 def _address(picture: np.ndarray) -> str:
@@ -54,17 +55,17 @@ def _address(picture: np.ndarray) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _section(entry: ReportEntry) -> dict[str, Any]:
+def _section(entry: ReportEntry) -> dict[str, object]:
     side = min(entry.evidence.target.shape[:2])
     before, after = (trainer_view(as_array(image), side) for image in (entry.original, entry.cloaked))
-    trips = round_trip(before), round_trip(after)
+    trips = _copied(before), _copied(after)
     difference = 128 + DIFFERENCE_GAIN * (after.astype(np.int16) - before)
     pictures = {
         "Original": before,
         "Cloaked": after,
         f"Difference, {DIFFERENCE_GAIN} times as strong": difference.clip(0, 255).astype(np.uint8),
-        "The autoencoder's copy of the original": trips[0],
-        "The autoencoder's copy of the cloaked work": trips[1],
+        "Stable Diffusion's copy of the original": trips[0],
+        "Stable Diffusion's copy of the cloaked work": trips[1],
         "Target": entry.evidence.target,
     }
     return {
@@ -86,5 +87,8 @@ def report_page(entries: Iterable[ReportEntry]) -> str:
     """
     pages = jinja2.Environment(loader=jinja2.PackageLoader("cloak"), autoescape=True)
     return pages.get_template("report.html").render(
-        sections=map(_section, entries), multiple=evaluate.REQUIRED_MULTIPLE, floor=evaluate.NOISE_FLOOR
+        sections=map(_section, entries),
+        multiple=evaluate.REQUIRED_MULTIPLE,
+        floor=evaluate.NOISE_FLOOR,
+        not_measured=NOT_MEASURED,
     )

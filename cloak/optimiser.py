@@ -1,109 +1,97 @@
-"""Adam on a change that moves each encoder towards the target, while LPIPS pushes back."""
+"""The cloak itself: a blend towards the target, and Adam steps that hide it and aim it at the encoders."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 import cv2
-import keras
 import numpy as np
-import tensorflow as tf
 
-from cloak.canvas import Canvas
+from cloak import tiles
+from cloak.adam import Adam
+from cloak.budget import GROWTH
+from cloak.canvas import AXES, Canvas, Panel
 from cloak.encoders import Encoder
-from cloak.evaluate import UNSEEN_SHIFT
-from cloak.guess import FIRST_BLEND, LARGEST_CHANGE, first_guess
-from cloak.perception import QuickLpips
-from cloak.preprocess import to_uint8, to_unit
-from cloak.settings import Effort
-from cloak.strength import GROWTH, strength_for
-from stitchmark import edits
-from stitchmark.networks.autoencoder import CELL
+from cloak.preprocess import long_axis, panels, to_unit
+from cloak.settings import DEFAULT_BUDGET, Effort
+from cloak.visibility import LpipsTo
 
-# Where a crop may put the encoder's 8 px grid, in an order that spreads them out. The evidence keeps one.
-SHIFTS = [shift for k in range(1, CELL**2) if (shift := divmod(29 * k % CELL**2, CELL)) != UNSEEN_SHIFT]
-UNCROPPED_EVERY = 5
-JPEG_QUALITY = 75
-# The first steps see no JPEG, which would drown so faint a change. A run as short as that takes small ones,
-# from a trained guess.
-EARLY_STEPS = 3
-# This, FIRST_BLEND and LARGEST_CHANGE are for a budget of 0.05, and scale with it.
-LEARNING_RATE = 0.012
-RESISTANCE = 0.5
+# These three are for the default budget, and scale with it.
+FIRST_BLEND, LEARNING_RATE, LARGEST_CHANGE = 0.16, 0.008, 0.3
 MOMENTUM = 0.45
+# Smaller steps leave less noise, so LPIPS sinks towards the end. Aiming this high, it ends at the budget.
+_AIM = 1.12
+# In pixels at Stable Diffusion's size. What is finer depends on where a grid falls, and is lost to a resize.
+SMOOTHING = 0.3
 
 
-def window(image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
-    """`image` without its first rows and columns, mirrored out to whole cells. All shifts give one size."""
-    padding = [(0, start + -length % CELL) for start, length in zip(shift, image.shape, strict=False)]
-    return np.pad(image[shift[0] :, shift[1] :], (*padding, (0, 0)), "symmetric")
+def _scale(budget: float) -> float:
+    return (budget / DEFAULT_BUDGET) ** (1 / GROWTH)
 
 
-def unit(gradient: np.ndarray) -> np.ndarray:
+def blended(canvas: Canvas, budget: float) -> np.ndarray:
+    way = to_unit(canvas.target(canvas.file_side)) - to_unit(canvas.view(canvas.file_side))
+    return FIRST_BLEND * _scale(budget) * way @ AXES.T
+
+
+def _unit(gradient: np.ndarray) -> np.ndarray:
     return gradient / (np.sqrt(np.mean(gradient**2)) + 1e-30)
 
 
-def levelled(gradient: np.ndarray) -> np.ndarray:
+def _levelled(gradient: np.ndarray) -> np.ndarray:
     """A few places have gradients a thousand times the rest, and would be all that LPIPS is set against."""
-    gradient = unit(gradient)
-    size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 4))[..., None]
+    gradient = _unit(gradient)
+    size = np.sqrt(cv2.GaussianBlur(np.mean(gradient**2, 2), (0, 0), 8))[..., None]
     if not size.any():
         return gradient
-    return unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
+    return _unit(gradient / np.maximum(size, 1.5 * np.median(size[size > 1e-3 * size.mean()])))
 
 
-def optimise(
+def polished(
     canvas: Canvas,
-    target: np.ndarray,
-    encoders: Sequence[Encoder],
+    coordinates: np.ndarray,
+    weights: Mapping[Encoder, float],
     effort: Effort,
     budget: float,
+    earlier_steps: int,
     stepped: Callable[[], None],
 ) -> np.ndarray:
-    """Return a float32 change whose LPIPS is about `budget`. `target` is float too."""
-    trainer = canvas.trainer
-    scales = [trainer] if canvas.viewer.image.shape == trainer.image.shape else [canvas.viewer, trainer]
-    lpips = {masked: QuickLpips(masked.image) for masked in scales}
-    goals: dict[tuple[Encoder, tuple[int, int]], np.ndarray] = {}
+    """Take the steps of `effort` on each panel.
 
-    def pull(encoder: Encoder, image: np.ndarray, shift: tuple[int, int]) -> np.ndarray:
-        if (encoder, shift) not in goals:
-            goals[encoder, shift] = encoder.encode(window(target, shift))
-        slope = encoder.gradient(window(image, shift), goals[encoder, shift])
-        slope = np.pad(slope, ((shift[0], 0), (shift[1], 0), (0, 0)))[: image.shape[0], : image.shape[1]]
-        return encoder.weight * levelled(canvas.pull_back(slope, trainer))
+    In a step the encoders pull towards the target, and LPIPS pushes back so hard that the cloak keeps about
+    its strength. It looks at the file's size and at the trainer's in turn.
+    """
+    rates = LEARNING_RATE * _scale(budget) * np.linspace(1, 0.25, effort.steps, dtype=np.float32)
+    limit = LARGEST_CHANGE * _scale(budget)
 
-    scale = (budget / 0.05) ** (1 / GROWTH)
-    limit = LARGEST_CHANGE * scale
-    short = effort.steps <= EARLY_STEPS
-    start = first_guess(canvas, target) if short else FIRST_BLEND * canvas.coordinates(target - trainer.image)
-    change = tf.Variable(np.clip(scale * start, -limit, limit))
-    first_rate = LEARNING_RATE * scale * (0.6 if short else 1)
-    rate = keras.optimizers.schedules.PolynomialDecay(first_rate, effort.steps, first_rate / 4)
-    adam = keras.optimizers.Adam(rate, MOMENTUM, 0.9, epsilon=1e-3)
-    resistance = RESISTANCE
-    for step in range(effort.steps):
-        left = effort.steps - 1 - step
-        image = canvas.seen(change.numpy(), trainer)
-        cropped = effort.hardened and (step + 1) % UNCROPPED_EVERY
-        shift = SHIFTS[step % len(SHIFTS)] if cropped else (0, 0)
-        if effort.hardened and left % 2 and step >= EARLY_STEPS:
-            # The gradient passes straight through the compression.
-            image = to_unit(edits.jpeg(to_uint8(image), JPEG_QUALITY))
-        chosen = [encoder.sketch if step < effort.sketch_steps else encoder for encoder in encoders]
-        pulls = unit(np.sum([pull(encoder, image, shift) for encoder in chosen], 0))
+    def pull(panel: Panel, coordinates: np.ndarray, encoder: Encoder, step: int) -> np.ndarray:
+        side = encoder.scale * canvas.side
+        image, target = panel.seen(coordinates, side), to_unit(panel.targets[side])
+        gradient = np.zeros_like(image)
+        for piece in tiles.pieces(image.shape, encoder.local, (earlier_steps + step) * effort.hardened):
+            gradient[piece] = encoder.gradient(image[piece], encoder.encode(target[piece]))
+        radius = SMOOTHING * canvas.file_side / canvas.side
+        return _levelled(cv2.GaussianBlur(panel.pull_back(gradient, side), (0, 0), radius))
 
-        # LPIPS pushes back in proportion to the budget used, with a gain that settles where all of it is.
-        masked = scales[left % len(scales)]
-        distance, push = lpips[masked].with_gradient(canvas.seen(change.numpy(), masked))
-        used = min(distance / budget, 3)
-        if step > effort.steps / 3:
-            resistance *= max(used, 0.5) ** 0.15
-        adam.apply([tf.constant(pulls + resistance * used * unit(canvas.pull_back(push, masked)))], [change])
-        change.assign(tf.clip_by_value(change, -limit, limit))
-        stepped()
+    def polish(panel: Panel, coordinates: np.ndarray) -> np.ndarray:
+        if not (panel.masks.any() and effort.steps):
+            return coordinates
+        distances = {side: LpipsTo(to_unit(panel.views[side])) for side in {canvas.side, canvas.file_side}}
+        adam = Adam(MOMENTUM, 0.9, epsilon=1e-3)
+        for step, rate in enumerate(rates):
+            left = effort.steps - 1 - step
+            pulls = [
+                weight * pull(panel, coordinates, each.sketch if step < effort.sketch_steps else each, step)
+                for each, weight in weights.items()
+            ]
+            wanted, side = _unit(np.sum(pulls, 0)), canvas.file_side if left % 2 else canvas.side
+            distance, slope = distances[side].with_gradient(panel.seen(coordinates, side))
+            away, used = _unit(panel.pull_back(slope, side)), np.clip(distance / (_AIM * budget), 0.35, 3)
+            price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(away, coordinates) + 1e-12), 0, 3)
+            move = rate * adam.direction(wanted + price * used**0.5 * away)
+            coordinates = np.float32(np.clip(coordinates * used**-0.25 - move, -limit, limit))
+            stepped()
+        return coordinates
 
-    found = change.numpy()
-
-    def worst(strength: float) -> float:
-        return max(lpips[masked](canvas.seen(strength * found, masked)) for masked in scales)
-
-    return canvas.change(strength_for(budget, worst, most=1.25)[0] * found)
+    pieces = [
+        polish(panel, part) for panel, (part,) in zip(canvas.panels(), panels(coordinates), strict=True)
+    ]
+    return np.concatenate(pieces, long_axis(coordinates))

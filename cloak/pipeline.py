@@ -1,23 +1,56 @@
-"""One artwork's way through the stages: target, change, budget, evidence."""
+"""One artwork's stages: target, cloak, budget, evidence; and round again if the cloak has not taken."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from cloak import evaluate, style_transfer
-from cloak.budget import Saved, within_budget, without_cast
-from cloak.canvas import Canvas, MaskedImage
+from cloak import evaluate, optimiser, style_transfer
+from cloak.budget import Saved, within_budget
+from cloak.canvas import Canvas
 from cloak.encoders import resolve
-from cloak.features import feature_network
-from cloak.optimiser import optimise
-from cloak.preprocess import check_shape, long_axis, opacity, panels, to_uint8, to_unit, trainer_view
-from cloak.settings import Settings
+from cloak.evaluate import Evidence
+from cloak.networks.features import feature_network
+from cloak.preprocess import check_shape, long_axis, panels, trainer_view
+from cloak.settings import Effort, Settings
 from cloak.styles import Style, StyleSource, choose_style
 
-Progress = Callable[[float, str], None]
+type Progress = Callable[[float, str], None]
 
-# A change that is faint only at the trainer's scale shows at others, so LPIPS also looks this much closer.
-CLOSE_UP = 1.5
+STEPS_A_ROUND = 12
+# Each further round gives the encoder that is furthest from taking this much more weight.
+EMPHASIS = 1.4
+# A cloak with less than this share of the effect that it needs is not worth the wait.
+HOPELESS = 0.5
+
+
+class _Stages:
+    """Turns steps of stages into a share of the whole, which never goes back when work is added."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress, self._share = progress, 0.0
+        self._spans: dict[str, tuple[float, float]] = {}
+
+    def plan(self, costs: Mapping[str, float]) -> None:
+        shares = np.cumsum([0, *costs.values()]) / sum(costs.values())
+        edges = (self._share + (1 - self._share) * shares).tolist()
+        self._spans = dict(zip(costs, itertools.pairwise(edges), strict=True))
+
+    def begin(self, name: str, steps: int) -> Callable[[], None]:
+        """Report that a stage begins, and return what to call after each of about `steps` steps."""
+        (start, end), done = self._spans[name], itertools.count()
+
+        def stepped() -> None:
+            self.report(start + (end - start) * min(next(done) / steps, 1), name)
+
+        stepped()
+        return stepped
+
+    def report(self, share: float, name: str) -> None:
+        self._share = share
+        if self._progress is not None:
+            self._progress(share, name)
 
 
 class Pipeline:
@@ -27,79 +60,74 @@ class Pipeline:
         self, artwork: np.ndarray, style: StyleSource | None, settings: Settings, progress: Progress | None
     ) -> None:
         check_shape(artwork)
-        self.artwork, self.settings, self._progress = artwork, settings, progress
-        self.view, self.opacity = trainer_view(artwork, settings.side), opacity(artwork, settings.side)
-        self.style = choose_style([self.view], settings.vgg19) if style is None else Style.of(style)
-        self._encoders = [resolve(encoder, settings.vgg19) for encoder in settings.encoders]
-        self._judge = resolve(settings.judge, settings.vgg19)
+        self.settings, self._stages = settings, _Stages(progress)
+        self._stages.plan(settings.costs(artwork.shape[1], artwork.shape[0]))
+        self._judges = [resolve(judge, settings.vgg19) for judge in settings.judges]
         self._network = feature_network(settings.vgg19)
-        self._panels = len(panels(self.view))
-        self._costs = settings.costs(artwork.shape[1], artwork.shape[0])
-        self.target = self._transfer()
-
-    def _stage(self, name: str, steps: int) -> Callable[[], None]:
-        """Report that a stage begins, and return what to call after each of about `steps` steps."""
-        before = sum(list(self._costs.values())[: list(self._costs).index(name)])
-        done = -1
-
-        def stepped() -> None:
-            nonlocal done
-            done += 1
-            if self._progress is not None:
-                share = (before + self._costs[name] * min(done / steps, 1)) / sum(self._costs.values())
-                self._progress(share, name)
-
-        stepped()
-        return stepped
-
-    def _transfer(self) -> np.ndarray:
-        stepped = self._stage("style transfer", self._panels * style_transfer.STEPS)
-        pieces = [
-            style_transfer.transfer(v, self.style.pixels, self._network, stepped)
-            for (v,) in panels(self.view)
+        view = trainer_view(artwork, settings.side)
+        self.style = choose_style([view], settings.vgg19) if style is None else Style.of(style)
+        stepped = self._stages.begin("style transfer", len(panels(view)) * style_transfer.STEPS)
+        strokes = [
+            style_transfer.brushwork(panel, self.style.pixels, self._network, stepped)
+            for (panel,) in panels(view)
         ]
-        painted = to_unit(np.concatenate(pieces, long_axis(self.view)))
-        return to_uint8(self.opacity * painted + (1 - self.opacity) * to_unit(self.view))
+        self.canvas = Canvas(artwork, settings.side, np.concatenate(strokes, long_axis(view)))
 
-    def _change(self) -> np.ndarray:
-        plan, budget = self.settings.plan, self.settings.budget
-        stepped = self._stage("cloaking", self._panels * plan.steps)
-        side = min(*self.artwork.shape[:2], round(CLOSE_UP * self.settings.side))
-        close_up = trainer_view(self.artwork, side), opacity(self.artwork, side)
-        grey = not np.ptp(self.view, 2).any()
-        changes = []
-        for view, shown, target, close, close_shown in panels(
-            self.view, self.opacity, self.target, *close_up
-        ):
-            canvas = Canvas(MaskedImage(to_unit(view), shown), MaskedImage(to_unit(close), close_shown), grey)
-            changes.append(optimise(canvas, to_unit(target), self._encoders, plan, budget, stepped))
-        return without_cast(to_unit(self.view), np.concatenate(changes, long_axis(self.view)))
+    def cloak[S: Saved](self, save: Callable[[np.ndarray], S]) -> tuple[S, Evidence]:
+        """Return what `save` made of the cloaked pixels, and the evidence on it."""
+        settings, plan, canvas = self.settings, self.settings.plan, self.canvas
+        encoders = [resolve(encoder, settings.vgg19) for encoder in settings.encoders]
+        weights = {encoder: encoder.weight for encoder in encoders}
 
-    def cloak[S: Saved](self, save: Callable[[np.ndarray], S]) -> tuple[S, evaluate.Evidence]:
-        settings, change = self.settings, self._change()
-        stepped = self._stage("checking the budget", 20)
-        saved, full, at_scale = within_budget(
-            self.artwork, change, save, settings.budget, settings.side, stepped
-        )
-        return saved, self.weigh(saved.pixels, full, at_scale)
+        def attempt(start: np.ndarray, effort: Effort, done: int) -> tuple[S, Evidence, np.ndarray]:
+            stepped = self._stages.begin("cloaking", max(effort.steps, 1) * len(panels(start)))
+            coordinates = optimiser.polished(canvas, start, weights, effort, settings.budget, done, stepped)
+            stepped = self._stages.begin("checking the budget", 6)
+            fitted = within_budget(canvas, coordinates, save, settings.budget, stepped)
+            evidence = self.weigh(fitted.saved.pixels, fitted.lpips_full, fitted.lpips_at_scale)
+            return fitted.saved, evidence, fitted.coordinates
 
-    def weigh(self, changed: np.ndarray, lpips_full: float, lpips_at_scale: float) -> evaluate.Evidence:
-        stepped = self._stage("measuring", 3 * self._panels + 1)
-        noisy, noise_lpips = evaluate.equal_noise(self.view, self.opacity, lpips_at_scale)
-        seen = trainer_view(changed, self.settings.side)
-        effect, noise_effect = evaluate.effects(
-            self._judge, self.view, self.target, seen, noisy, stepped=stepped
-        )
-        stepped()
-        return evaluate.Evidence(
-            budget=self.settings.budget,
-            lpips_full=lpips_full,
-            lpips_at_scale=lpips_at_scale,
-            effect=effect,
-            noise_effect=noise_effect,
-            noise_lpips=noise_lpips,
-            judge=self._judge.name,
+        saved, evidence, start = attempt(optimiser.blended(canvas, settings.budget), plan, 0)
+        for done in range(0, plan.extra_steps, STEPS_A_ROUND):
+            if evidence.took or self._hopeless(evidence):
+                break
+            for encoder in encoders:
+                weights[encoder] *= EMPHASIS if encoder.name == evidence.judge else 1
+            more = replace(plan, sketch_steps=min(STEPS_A_ROUND, plan.extra_steps - done), exact_steps=0)
+            costs = replace(settings, effort=more).costs(*canvas.artwork.shape[1::-1])
+            self._stages.plan(costs | {"style transfer": 0})
+            saved, evidence, start = attempt(start, more, plan.steps + done)
+        return saved, self.with_edits(evidence, saved.pixels)
+
+    def _hopeless(self, evidence: Evidence) -> bool:
+        return any(each.effect < HOPELESS * each.required_effect for each in evidence.effects.values())
+
+    def weigh(self, changed: np.ndarray, lpips_full: float, lpips_at_scale: float) -> Evidence:
+        samples = self.settings.plan.samples
+        # The stage stops short of its end, so that there is room for another round.
+        stepped = self._stages.begin("measuring", len(self._judges) * samples + 1)
+        effects = {
+            judge.name: evaluate.effect_on(judge, self.canvas, changed, samples, stepped)
+            for judge in self._judges
+        }
+        return Evidence(
+            self.settings.budget,
+            lpips_full,
+            lpips_at_scale,
+            effects,
             features=self._network.name,
             style=self.style.name,
-            target=self.target,
+            target=self.canvas.target(self.settings.side),
         )
+
+    def with_edits(self, evidence: Evidence, changed: np.ndarray) -> Evidence:
+        """The last stage: it informs and does not decide, so it waits until the cloak is final."""
+        plan, effects = self.settings.plan, dict(evidence.effects)
+        if plan.edits:
+            stepped = self._stages.begin("measuring after edits", len(self._judges) + 1)
+            for judge in self._judges:
+                worst = evaluate.edited_effect(judge, self.canvas, changed, max(1, plan.samples // 2))
+                effects[judge.name] = replace(effects[judge.name], edited_effect=worst)
+                stepped()
+        self._stages.report(1, "measuring")
+        return replace(evidence, effects=effects)

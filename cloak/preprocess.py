@@ -5,7 +5,7 @@ import math
 import numpy as np
 import PIL.Image
 
-from cloak.settings import TRAINER_SIDE
+from cloak.families import TRAINER_SIDE
 from stitchmark import edits, pixels
 from stitchmark.errors import InputError
 

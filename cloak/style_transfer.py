@@ -5,11 +5,14 @@ from collections.abc import Callable
 import cv2
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from cloak.features import CONTENT_LAYER, ONE_IMAGE, FeatureNetwork, Moments, moments
-from cloak.perception import local_contrast
-from cloak.preprocess import resampled, scaled, to_uint8, to_unit
+from cloak.adam import Adam
+from cloak.masking import local_contrast
+from cloak.networks import autodiff
+from cloak.networks.autodiff import Tensor
+from cloak.networks.features import CONTENT_LAYER, FeatureNetwork, Moments, moments
+from cloak.preprocess import scaled, to_unit
 from stitchmark import edits
 from stitchmark.networks.once import once
 
@@ -17,50 +20,46 @@ STEPS = 16
 BOLDEST = 2.5
 
 
-def _relative_error(value: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum((value - wanted) ** 2) / (tf.reduce_sum(wanted**2) + 1e-6)
+def _relative_error(value: Tensor, wanted: Tensor) -> Tensor:
+    return ops.sum((value - wanted) ** 2) / (ops.sum(wanted**2) + 1e-6)
 
 
 @once
-def _gradient(network: FeatureNetwork) -> Callable[[tf.Tensor, tf.Tensor, Moments], tf.Tensor]:
-    def gradient(image: tf.Tensor, content: tf.Tensor, style: Moments) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            tape.watch(image)
-            maps = network(image)
-            errors = tf.nest.map_structure(_relative_error, moments(maps), style)
-            loss = _relative_error(maps[CONTENT_LAYER], content) + tf.add_n(tf.nest.flatten(errors))
-        return tape.gradient(loss, image)
+def _traced(network: FeatureNetwork) -> tuple[Callable, Callable]:
+    def describe(image: Tensor) -> tuple[Tensor, Moments]:
+        maps = network(image)
+        return maps[CONTENT_LAYER], moments(maps)
 
-    style = dict.fromkeys(network.model.output, (tf.TensorSpec((None,)), tf.TensorSpec((None, None))))
-    return tf.function(gradient, [ONE_IMAGE, tf.TensorSpec((1, None, None, None)), style], autograph=False)
+    def loss(image: Tensor, content: Tensor, style: Moments) -> Tensor:
+        errors = keras.tree.map_structure(_relative_error, describe(image), (content, style))
+        return sum(keras.tree.flatten(errors))
+
+    return autodiff.traced(describe), autodiff.traced_gradient(loss)
 
 
-def transfer(
+def brushwork(
     view: np.ndarray, style: np.ndarray, network: FeatureNetwork, stepped: Callable[[], None] = lambda: None
 ) -> np.ndarray:
-    """Repaint uint8 RGB `view` with the brushwork of `style`, keeping its subject and its broad colours.
+    """What to add to uint8 RGB `view` to repaint it in `style`, keeping its subject and its broad colours.
 
-    It runs at half size. That costs a quarter, and gives strokes wide enough to show in a latent.
+    The result is float32, and half the size. That costs a quarter, and gives strokes wide enough to show in
+    a latent.
     """
+    describe, gradient = _traced(network)
     small = to_unit(edits.rescale(view, 0.5))
     height, width = small.shape[:2]
     sample = to_unit(scaled(style, min(height, width)))
     # A style far bolder than the work would paint over its subject.
     boldness = min(1, BOLDEST * (local_contrast(small, 2).mean() + 0.005) / local_contrast(sample, 2).mean())
     sample = np.clip(small.mean((0, 1)) + boldness * (sample - sample.mean((0, 1))), 0, 1)
-    wanted = moments(network(tf.constant(sample[None])))
-    content = network(tf.constant(small[None]))[CONTENT_LAYER]
+    content, wanted = describe(small[None])[0], describe(sample[None])[1]
 
     # Starting from the style's own grain saves most of the steps, and gives flat colour something to grow.
-    grain = np.pad(
-        sample - cv2.GaussianBlur(sample, (0, 0), 3), ((0, height), (0, width), (0, 0)), "symmetric"
-    )
-    image = tf.Variable((small + 0.3 * grain[:height, :width])[None])
-    rate = 0.075 * boldness**0.5
-    adam = keras.optimizers.Adam(keras.optimizers.schedules.PolynomialDecay(rate, STEPS, rate / 5), 0.8, 0.95)
-    for _ in range(STEPS):
-        adam.apply([_gradient(network)(image.read_value(), content, wanted)], [image])
-        image.assign(tf.clip_by_value(image, 0, 1))
+    grain = sample - cv2.GaussianBlur(sample, (0, 0), 3)
+    image = small + 0.3 * np.pad(grain, ((0, height), (0, width), (0, 0)), "symmetric")[:height, :width]
+    adam = Adam(0.8, 0.95, epsilon=1e-7)
+    for rate in 0.075 * boldness**0.5 * np.linspace(1, 0.25, STEPS, dtype=np.float32):
+        slope = ops.convert_to_numpy(gradient(image[None], content, wanted)[1])[0]
+        image = np.clip(image - rate * adam.direction(slope), 0, 1)
         stepped()
-    change = image.numpy()[0] - small
-    return to_uint8(to_unit(view) + resampled(change - cv2.GaussianBlur(change, (0, 0), 12), view.shape))
+    return image - small - cv2.GaussianBlur(image - small, (0, 0), 12)

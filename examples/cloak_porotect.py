@@ -3,12 +3,11 @@
     python examples/cloak_porotect.py --image painting.jpg
 
 Porotect style-transfers a work, then has Adam move its VGG feature maps to that target while LPIPS keeps the
-change faint. Our default adds Stable Diffusion's encoder to the loss. Each cloak is judged on both networks.
+change faint. Our default aims at Stable Diffusion's and SDXL's encoders too. Each is judged on all three.
 """
 
 from pathlib import Path
 
-import keras
 from absl import app, flags
 from PIL import Image
 
@@ -19,23 +18,24 @@ from stitchmark.imagefile import read_pixels
 
 SAMPLE = stitchmark.sample_path().with_name("coffee.jpg")
 IMAGE = flags.DEFINE_string("image", str(SAMPLE), "The artwork. By default a bundled photo.")
-SIDE = flags.DEFINE_integer("side", 256, "The short side that the work is shrunk to. Trainers use 512.")
+SIDE = flags.DEFINE_integer(
+    "side", 128, "The short side at which Stable Diffusion sees it. Trainers use 512."
+)
 OUT = flags.DEFINE_string("out", "stitchmark-example/cloak", "The folder for the pictures.")
 # Porotect's own target, Picasso's Weeping Woman, is under copyright. It names Van Gogh as another.
 STYLE = "starry-night"
-LOSSES = {"porotect": ["vgg"], "default": ["sd", "vgg"]}
+LOSSES = {"porotect": ["vgg"], "default": ["sd", "sdxl", "vgg"]}
 
 
 def run():
-    keras.utils.set_random_seed(0)
-    work, out = trainer_view(read_pixels(IMAGE.value), SIDE.value), Path(OUT.value)
+    work, out = trainer_view(read_pixels(IMAGE.value), 2 * SIDE.value), Path(OUT.value)
     out.mkdir(parents=True, exist_ok=True)
-    print("loss      LPIPS  effect on VGG (noise)  on Stable Diffusion (noise)")
+    print("loss      LPIPS  effect on VGG (noise)  on Stable Diffusion    on SDXL")
     for name, encoders in LOSSES.items():
         result = cloak.apply(work, STYLE, encoders=encoders, side=SIDE.value)
         on_vgg = cloak.measure(work, result.image, STYLE, judge="vgg", side=SIDE.value)
-        effects = (f"{found.effect:.1%} ({found.noise_effect:.1%})" for found in (on_vgg, result))
-        print(f"{name:9} {result.lpips:.3f}  {next(effects):22} {next(effects)}")
+        effects = (f"{e.effect:.1%} ({e.noise_effect:.1%})" for e in (on_vgg, *result.effects.values()))
+        print(f"{name:9} {result.lpips:.3f} ", *(f"{effect:22}" for effect in effects))
         Image.fromarray(result.image).save(out / f"{name}.png")
     Image.fromarray(result.target).save(out / "target.png")
     print(f"The feature network was {result.features}. Both cloaks and their target are in {out}.")

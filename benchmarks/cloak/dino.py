@@ -1,8 +1,8 @@
-"""Does DINOv2, which is in no loss, see the autoencoder's copy move towards the target?
+"""Does DINOv2, which is in no loss, see each autoencoder's copy move towards the target?
 
-    .venv-peers/bin/python -m benchmarks.cloak.dino OUT      # the folder that cloak_effect.py wrote
+    .venv-peers/bin/python -m benchmarks.cloak.dino OUT      # after benchmarks.cloak.judge
 
-Prints the gain in cosine similarity over the original's copy, for the cloak's copy and for equal noise's.
+It adds to each record the gain in cosine similarity over the original's copy: the cloak's, and equal noise's.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from transformers import Dinov2Model
 
 MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
@@ -21,22 +21,20 @@ MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 def main(out):
     model = Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
 
-    def embedding(path, side):
-        picture = Image.open(path)
-        across, down = ((length - side) // 2 for length in picture.size)
-        middle = ImageOps.fit(picture.crop((across, down, across + side, down + side)), (224, 224))
-        pixels = torch.tensor((np.float32(middle) / 255 - MEAN) / STD).permute(2, 0, 1)[None]
+    def embedding(path):
+        pixels = torch.tensor((np.float32(Image.open(path).resize((224, 224))) / 255 - MEAN) / STD).permute(
+            2, 0, 1
+        )[None]
         return torch.nn.functional.normalize(model(pixels).pooler_output)[0]
 
-    for record in sorted(Path(out).glob("normal-*/*/figures.json")):
-        side = min(Image.open(record.parent / "view-trip.png").size)
-        found = {path.stem: embedding(path, side) for path in record.parent.glob("*-trip.png")}
-        gains = {}
-        for goal in ("target", "style"):
-            towards = embedding(record.parent / f"{goal}.png", side)
-            for name, copy in {"cloak": "seen-trip", "noise": "noisy-trip"}.items():
-                gains[f"{name}_to_{goal}"] = round(float((found[copy] - found["view-trip"]) @ towards), 4)
-        print(record.parent.relative_to(out), json.dumps(gains))
+    for path in sorted(copy.with_name("normal.json") for copy in Path(out).glob("*/sdxl-target.png")):
+        record = json.loads(path.read_text())
+        for family in ("sd", "sdxl"):
+            names = "target", "view", "seen", "noisy"
+            target, view, seen, noisy = (embedding(path.with_name(f"{family}-{name}.png")) for name in names)
+            gains = {"dino": float((seen - view) @ target), "noise dino": float((noisy - view) @ target)}
+            record["effects"][family] |= gains
+        path.write_text(json.dumps(record))
 
 
 if __name__ == "__main__":

@@ -1,90 +1,101 @@
-"""Cloak the held-out works, and measure the saved files. A run carries on where the last one stopped.
+"""Cloak the held-out works, and save the files with their evidence. A run carries on from the last.
 
-    python -m benchmarks.cloak.effect DATA OUT EFFORT SIDE [WORK...]      # by default all
+    python -m benchmarks.cloak.effect DATA OUT SIDE METHOD[,METHOD...] [WORK...]      # by default all works
 
-At a trainer's SIDE other than 512 px, the works are scaled in proportion first.
+The methods are our three efforts, Porotect's published one (VGG and LPIPS alone), and Glaze's open recipe.
+Glaze's needs the target that one of the others has saved. SIDE is 512 for the real thing.
 """
 
 import io
+import itertools
 import json
 import resource
 import sys
+import time
+from collections import Counter
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 import cloak
-from benchmarks.cloak.measures import EDITS, Judge, Stopwatch, flat_error
+from benchmarks.cloak.glaze import glaze
 from benchmarks.cloak.works import MEASURED
-from cloak.evaluate import UNSEEN_SHIFT, equal_noise
-from cloak.preprocess import opacity, scaled, trainer_view
-from stitchmark import edits, metrics
+from cloak.canvas import Canvas
+from cloak.families import TRAINER_SIDE
+from cloak.preprocess import to_unit, trainer_view
+from stitchmark import edits
 from stitchmark.imagefile import read_pixels
 
-LONGEST = 1024
-REMOVERS = ("noise", "blur", "denoise")
+LONGEST = 1200
+SETTINGS = {
+    **{effort: {"effort": effort} for effort in cloak.EFFORTS},
+    "porotect": {"encoders": ["vgg"], "effort": cloak.Effort(20, samples=1, edits=False)},
+}
 
 
 def published(path, side):
-    """The file itself, or a smaller copy in its format."""
+    """The file itself, or a copy in its format: of `LONGEST` px, or shrunk as the trainer's `side` is."""
     pixels, file = read_pixels(path), io.BytesIO()
-    factor = side / 512 * min(1, LONGEST / max(pixels.shape))
-    if factor == 1:
+    longest = min(max(pixels.shape), LONGEST) * side // TRAINER_SIDE
+    if longest == max(pixels.shape):
         return path.read_bytes()
-    Image.fromarray(edits.rescale(pixels, factor)).save(file, Image.open(path).format, quality=92)
+    Image.fromarray(edits.fit(pixels, longest)).save(file, Image.open(path).format, quality=92)
     return file.getvalue()
 
 
-def in_depth(judge, original, result, folder, side):
-    view, shown = trainer_view(original, side), opacity(original, side)
-    seen = trainer_view(read_pixels(result.content), side)
-    noisy, _ = equal_noise(view, shown, result.lpips_at_scale)
-    trips, cropped = (
-        {name: judge.round_trip(x, shift) for name, x in {"view": view, "seen": seen, "noisy": noisy}.items()}
-        for shift in [(0, 0), UNSEEN_SHIFT]
-    )
-    pictures = {f"{name}-trip": trip for name, trip in trips.items()} | {"target": result.target}
-    pictures["style"] = scaled(cloak.Style.of(result.style).pixels, side)
-    for name, picture in pictures.items():
-        Image.fromarray(picture).save(folder / f"{name}.png")
-    return {
-        "uncropped": judge.progress(view, result.target, seen, (0, 0)),
-        **{name: judge.progress(view, result.target, edit(seen)) for name, edit in EDITS.items()},
-        **{f"{name}_alone": judge.progress(view, result.target, EDITS[name](view)) for name in REMOVERS},
-        "trips": metrics.lpips(trips["view"], trips["seen"]),
-        "noise_trips": metrics.lpips(trips["view"], trips["noisy"]),
-        "cropped_trips": metrics.lpips(cropped["view"], cropped["seen"]),
-        "cropped_noise_trips": metrics.lpips(cropped["view"], cropped["noisy"]),
-        "flat_error": flat_error(view, seen, shown),
-        "noise_flat_error": flat_error(view, noisy, shown),
-        "psnr": metrics.psnr(view, seen),
-    }
+class Stopwatch(Counter):
+    """Processor seconds by stage, as a `progress` function."""
+
+    def __init__(self):
+        self.stages, self.then = ["start"], time.process_time()
+
+    def __call__(self, share, stage):
+        now = time.process_time()
+        self[self.stages[-1]] += now - self.then
+        self.then = now
+        self.stages.append(stage)
+
+    @property
+    def rounds(self):
+        return [stage for stage, _ in itertools.groupby(self.stages)].count("cloaking")
 
 
-def measured(path, folder, effort, side):
-    content, judge, watch = published(path, side), Judge(), Stopwatch()
-    result = cloak.apply_file(content, effort=effort, side=side, judge=judge, progress=watch)
+def canvas_of(folder):
+    artwork = read_pixels(next(folder.glob("original.*")))
+    target = read_pixels(folder / "target.png")
+    side = min(target.shape[:2])
+    return Canvas(artwork, side, to_unit(target) - to_unit(trainer_view(artwork, side)))
+
+
+def record(folder, method, evidence, **more):
+    (folder / f"{method}.json").write_text(json.dumps(evidence.summary() | more))
+    effects = (f"{e.effect:.1%} ±{e.margin:.1%} ({e.noise_effect:.1%})" for e in evidence.effects.values())
+    print(folder.name, method, evidence.took, f"{evidence.lpips:.4f}", *effects, more, flush=True)
+
+
+def run(path, folder, method, side):
+    content, clock = published(path, side), Stopwatch()
     (folder / f"original{path.suffix}").write_bytes(content)
-    (folder / f"cloaked{path.suffix}").write_bytes(result.content)
-    return {
-        **result.summary(),
-        "seconds": dict(watch),
-        "area": np.prod(result.target.shape[:2]) / side**2,
-        "peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
-        "growth": len(result.content) / len(content),
-        **(in_depth(judge, read_pixels(content), result, folder, side) if effort == "normal" else {}),
-    }
+    if method == "glaze":
+        canvas = canvas_of(folder)
+        Image.fromarray(pixels := glaze(canvas)).save(folder / "glaze.png")
+        seconds = {"cloaking": time.process_time() - clock.then}
+        return record(folder, method, cloak.measure(canvas.artwork, pixels, side=side), seconds=seconds)
+    result = cloak.apply_file(content, progress=clock, side=side, **SETTINGS[method])
+    (folder / f"{method}{path.suffix}").write_bytes(result.content)
+    Image.fromarray(result.target).save(folder / "target.png")
+    seconds = {stage: round(spent) for stage, spent in clock.items()}
+    growth = round(len(result.content) / len(content), 2)
+    return record(folder, method, result, rounds=clock.rounds, growth=growth, seconds=seconds)
 
 
-def main(data, out, effort, side, *works):
-    cloak.load_models()
-    for name in works or MEASURED:
-        folder = Path(out, f"{effort}-{side}", name.replace("/", "-")).with_suffix("")
+def main(data, out, side, methods, *works):
+    for name, method in itertools.product(works or MEASURED, methods.split(",")):
+        folder = Path(out, name.replace("/", "-")).with_suffix("")
         folder.mkdir(parents=True, exist_ok=True)
-        if not (record := folder / "figures.json").exists():
-            record.write_text(json.dumps(measured(Path(data, name), folder, effort, int(side))))
-        print(name, record.read_text(), flush=True)
+        if not (folder / f"{method}.json").exists():
+            run(Path(data, name), folder, method, int(side))
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -1,50 +1,52 @@
-"""The baseline: our version of Glaze's open recipe (after Shan et al., 2023). It is not the Glaze app.
+"""A peer: our version of Glaze's open recipe (after Shan et al., 2023). It is not the Glaze app.
 
-Adam at 0.01 on the pixels, for the latent's mean squared error plus 30 times the LPIPS above the budget.
+Adam at 0.01 on the pixels at 512 px, for the mean squared error of Stable Diffusion's latent plus 30 times
+the LPIPS above the budget.
 """
 
 import functools
-import time
 
-import keras
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-from cloak.preprocess import to_uint8, to_unit
-from stitchmark.networks import autoencoder, lpips
-from stitchmark.networks.vgg import vgg
+from cloak.adam import Adam
+from cloak.budget import added, exact_lpips, strength_for
+from cloak.networks import autodiff, autoencoder
+from cloak.preprocess import to_unit
+from cloak.settings import DEFAULT_BUDGET
+from stitchmark.networks.lpips import lpips_distance
 
-BUDGET = 0.05
+STEPS = 100
+# The diffusion model's. Unscaled, the latent outweighs the penalty, and LPIPS ends at 0.13.
+LATENT_SCALE = 0.18215
 
 
 @functools.cache
-def _networks(dtype):
-    encoder, backbone = autoencoder.encoder(dtype), vgg(16, lpips.LAYERS, dtype=dtype)
+def _networks():
+    encoder = autoencoder.encoder(autoencoder.CHECKPOINTS["sd"])
 
-    def features(images):
-        return {name: tf.cast(maps, tf.float32) for name, maps in backbone(images).items()}
+    def loss(images, original, goal):
+        error = ops.mean((LATENT_SCALE * (encoder(images) - goal)) ** 2)
+        return error + 30 * ops.relu(lpips_distance(images, original)[0] - DEFAULT_BUDGET)
 
-    @tf.function(autograph=False)
-    def gradient(images, original, goal):
-        with tf.GradientTape() as tape:
-            tape.watch(images)
-            distance = sum(map(tf.reduce_mean, lpips.distance_maps(features(images), original).values()))
-            # At the diffusion model's scale. Unscaled, it outweighs the penalty, and LPIPS ends at 0.13.
-            error = tf.reduce_mean((encoder(images) - goal) ** 2)
-            loss = error + 30 * tf.nn.relu(distance - BUDGET)
-        return tape.gradient(loss, images)
-
-    return encoder, features, gradient
+    return autodiff.traced(lambda images: encoder(images)), autodiff.traced_gradient(loss)
 
 
-def glaze(view, target, steps, dtype):
-    """Return the uint8 result, and each step's CPU seconds. The first step includes tracing."""
-    encoder, features, gradient = _networks(dtype)
-    image = tf.Variable(to_unit(view)[None])
-    original, goal = features(image), encoder(to_unit(target)[None])
-    adam, seconds = keras.optimizers.Adam(0.01), []
-    for _ in range(steps):
-        start = time.process_time()
-        adam.apply([gradient(image.read_value(), original, goal)], [image])
-        image.assign(tf.clip_by_value(image, 0, 1))
-        seconds.append(time.process_time() - start)
-    return to_uint8(image.numpy()[0]), seconds
+def glaze(canvas):
+    """The cloaked work. The recipe's budget is only a penalty, so the change is then scaled to ours."""
+    encode, gradient = _networks()
+    view, target = canvas.view(canvas.side), canvas.target(canvas.side)
+    whole = np.s_[None, : len(view) // 8 * 8, : view.shape[1] // 8 * 8]
+    original, goal = to_unit(view)[whole], encode(to_unit(target)[whole])
+    image, adam = original, Adam(0.9, 0.999, 1e-7)
+    for _ in range(STEPS):
+        image = np.clip(
+            image - 0.01 * adam.direction(ops.convert_to_numpy(gradient(image, original, goal)[1])), 0, 1
+        )
+    change = np.zeros(view.shape, np.float32)
+    change[whole] = image - original
+
+    def distance(strength):
+        return max(exact_lpips(canvas.artwork, added(canvas.artwork, strength * change), canvas.side))
+
+    return added(canvas.artwork, strength_for(DEFAULT_BUDGET, distance, most=1.25)[0] * change)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from cloak.features import FeatureNetwork, feature_network, moments
+from cloak.networks.features import FeatureNetwork, feature_network, moments
 from cloak.preprocess import scaled, to_unit
 from cloak.styles import generated
 from stitchmark import pixels
@@ -81,8 +81,9 @@ def middle_square(image: pixels.Image, side: int) -> np.ndarray:
 
 def _signature(image: pixels.Image, network: FeatureNetwork) -> np.ndarray:
     """Each layer's covariance at unit length, so that contrast alone does not count as style."""
-    maps = network(tf.constant(to_unit(middle_square(image, _COMPARED_SIDE))[None]))
-    return np.concatenate([np.ravel(tf.math.l2_normalize(spread)) for _, spread in moments(maps).values()])
+    maps = network(to_unit(middle_square(image, _COMPARED_SIDE))[None])
+    spreads = (ops.convert_to_numpy(spread).ravel() for _, spread in moments(maps).values())
+    return np.concatenate([spread / (np.linalg.norm(spread) + 1e-6) for spread in spreads])
 
 
 @once

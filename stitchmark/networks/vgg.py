@@ -4,14 +4,14 @@ import os
 from collections.abc import Sequence
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 from stitchmark.errors import InputError
 from stitchmark.networks import imagenet
 from stitchmark.networks.weights import Checkpoint, keras_layout
+from stitchmark.networks.winograd import FrozenConvolution
 
 CONVOLUTIONS = {16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
-FILTERS = (64, 128, 256, 512, 512)
 
 
 def checkpoint(depth: int) -> Checkpoint:
@@ -23,7 +23,6 @@ def vgg(
     outputs: Sequence[str],
     *,
     folder: str | os.PathLike[str] | None = None,
-    dtype: str = "float32",
 ) -> keras.Model:
     """Build a frozen VGG from float32 RGB 0..1 to a dict of feature maps, each taken after its ReLU.
 
@@ -31,7 +30,6 @@ def vgg(
         depth: 16 or 19.
         outputs: Layers, named as in `keras.applications`: "block1_conv1" and so on.
         folder: Holds timm's `model.safetensors`, in place of the hub.
-        dtype: Of the arithmetic and the feature maps, "float32" or "bfloat16".
     """
     if depth not in CONVOLUTIONS:
         raise InputError(f"A VGG's depth must be 16 or 19, but got {depth}.")
@@ -40,23 +38,13 @@ def vgg(
     x = imagenet.normalisation()(images)
     maps = {}
     position = 0  # In PyTorch's list of layers, which counts ReLUs and pools too.
-    for block, (count, filters) in enumerate(zip(CONVOLUTIONS[depth], FILTERS, strict=True), start=1):
+    for block, count in enumerate(CONVOLUTIONS[depth], start=1):
         for index in range(1, count + 1):
-            name = f"block{block}_conv{index}"
-            layer = layers.Conv2D(
-                filters,
-                3,
-                padding="same",
-                activation="relu",
-                kernel_initializer="zeros",
-                dtype=dtype,
-                name=name,
-            )
-            x = maps[name] = layer(x)
-            at = f"features.{position}"
-            layer.set_weights([keras_layout(tensors[f"{at}.weight"]), tensors[f"{at}.bias"]])
+            name, at = f"block{block}_conv{index}", f"features.{position}"
+            kernel, bias = keras_layout(tensors[f"{at}.weight"]), tensors[f"{at}.bias"]
+            x = maps[name] = ops.relu(FrozenConvolution(kernel, bias, name=name)(x))
             position += 2
-        x = layers.MaxPooling2D(dtype=dtype, name=f"block{block}_pool")(x)
+        x = layers.MaxPooling2D(dtype="float32", name=f"block{block}_pool")(x)
         position += 1
     if unknown := set(outputs) - set(maps):
         raise InputError(f"VGG{depth} has no layer {sorted(unknown)}. Choose from {list(maps)}.")

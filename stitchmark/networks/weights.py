@@ -44,6 +44,10 @@ PINS = {
         "31f26fdeee1355a5c34592e401dd41e45d25a493",
         "a1d993488569e928462932c8c38a0760b874d166399b14414135bd9c42df5815",
     ),
+    ("stabilityai/sdxl-vae", "diffusion_pytorch_model.safetensors"): Pin(
+        "6f5909a7e596173e25d4e97b07fd19cdf9611c76",
+        "1598f3d24932bcfe6634e8b618ea1e30ab1d57f5aad13a6d2de446d2199f2341",
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 STYLE_RECORD = ".stitchmark-style"
 _WORKS_COMPARED = 24
+# Raise this when the same options give a better cloak, so that a rerun replaces the old one.
+_METHOD = 2
 
 
 def add_cloak_options(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +53,8 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
         type=lambda text: sorted(set(text.split(","))),
         default=list(Settings.encoders),
         metavar="NAMES",
-        help="what to mislead (default: sd,vgg; vgg alone is the published method)",
+        help="what to mislead: sd, sdxl, vgg, or another autoencoder's hub name, OWNER/NAME[/FOLDER] "
+        "(default: sd,sdxl,vgg; vgg alone is the published method)",
     )
     parser.add_argument("--vgg19", metavar="DIR", help="a folder with VGG19's model.safetensors from timm")
 
@@ -84,6 +88,8 @@ def target_style(args: argparse.Namespace) -> Style:
     if style is not None and Path(style).is_file():
         style = read_pixels(style)
     plan = planned(args)  # A batch that will be refused leaves no record behind.
+    # Large maps come and go at every step, and asking the system for their memory anew is slow.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     cloak.load_models(**cloak_settings(args))  # A first run downloads here, before anything is written.
     with storage.local_copy(args.out / STYLE_RECORD) as record:
         chosen = cloak.portfolio_style(record, works(), style, args.vgg19)
@@ -93,14 +99,18 @@ def target_style(args: argparse.Namespace) -> Style:
 
 
 def describe(fields: Mapping[str, Any]) -> str:
-    effect = (
-        f"effect {fields['effect']:.1%} on {fields['measured']} (equal noise {fields['noise_effect']:.1%})"
-    )
-    measured = f"at LPIPS {fields['lpips']:.3f}: {effect}"
+    def figures(found: Mapping[str, Any]) -> str:
+        doubt = f" ± {found['margin']:.1%}" if found["margin"] and not found["took"] else ""
+        needed = "" if found["took"] else f", needs {found['required_effect']:.1%}"
+        return (
+            f"{found['effect']:.1%}{doubt} on {found['family']} (noise {found['noise_effect']:.1%}{needed})"
+        )
+
+    effects = ", ".join(map(figures, fields["effects"].values()))
+    measured = f"at LPIPS {fields['lpips']:.3f}: effect {effects}; other models not measured"
     if fields["took"]:
-        saved = f"saved as {fields['output']}{describe_removed(fields)}"
-        return f"cloaked {measured}; SDXL and other models were not measured; {saved}"
-    return f"the cloak did not take {measured}, and it needs {fields['required_effect']:.1%}"
+        return f"cloaked {measured}; saved as {fields['output']}{describe_removed(fields)}"
+    return f"the cloak did not take {measured}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +133,8 @@ class CloakTask(PublishingTask):
     def settings(self) -> Mapping[str, Any]:
         from cloak.portfolio import identity
 
-        return {**super().settings(), "cloak": identity(self.style), **vars(Settings(**self.options))}
+        made_by = {"cloak": identity(self.style), "method": _METHOD}
+        return {**super().settings(), **made_by, **vars(Settings(**self.options))}
 
     def apply(self, content: bytes, message: int | None, progress: Progress) -> Outcome:
         result = cloak.apply_file(

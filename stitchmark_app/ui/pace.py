@@ -10,7 +10,7 @@ from stitchmark_app.ui.state import Choices, Work
 
 _SIDE = 1024
 # Time for a unit of `cost` over time for the product below, with the cloak and without. Both are rough.
-_PRODUCTS_A_UNIT = {True: 210, False: 10}
+_PRODUCTS_A_UNIT = {True: 350, False: 10}
 
 
 def cost(work: Work, choices: Choices) -> float:

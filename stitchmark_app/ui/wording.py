@@ -14,6 +14,7 @@ _STAGES = {
     "style transfer": "Finding the style to move towards",
     "checking the budget": "Checking how visible the change is",
     "measuring": "Measuring the cloak",
+    "measuring after edits": "Measuring what a website's edits leave of the cloak",
 }
 _DONE = {"cloak": "cloaked", "mark": "marked", "tag": "tagged"}
 
@@ -48,10 +49,12 @@ def success(result: Result) -> Iterator[str]:
     done = "Was already protected" if row.get("copied") else in_words(steps).capitalize()
     yield f"{done}. Saved as {result.path and result.path.name}."
     if "effect" in row:
+        effects = row.get("effects", {"sd": {"family": "Stable Diffusion 1 and 2", **row}}).values()
+        moved = in_words([f"{each['effect']:.0%} of the way for {each['family']}" for each in effects])
+        noise = max(0, *(each["noise_effect"] for each in effects))
         yield (
-            f"The cloak moves what Stable Diffusion 1 and 2 see {row['effect']:.0%} of the way to another "
-            f"style. Noise that is as visible moves it {max(0, row['noise_effect']):.0%}. "
-            "SDXL and newer generators were not measured: do not count on it against them."
+            f"The cloak moves what an image generator sees towards another style: {moved}. "
+            f"Noise that is as visible moves it {noise:.0%}. Other generators were not measured."
         )
     if row.get("removed"):
         yield f"Left out of the copy: {in_words(row['removed'])}."

@@ -2,8 +2,10 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,11 +15,12 @@ from marked_samples import PHOTO
 from PIL import Image
 
 import cloak
-from cloak import evaluate
-from cloak.budget import added, within_budget
-from cloak.perception import cover
-from cloak.preprocess import MAX_PANEL_ASPECT, long_axis, panels, trainer_view
-from cloak.strength import strength_for
+from cloak import pipeline
+from cloak.budget import LOCAL_BUDGETS, added, strength_for, within_budget
+from cloak.canvas import Canvas
+from cloak.masking import masks
+from cloak.preprocess import MAX_PANEL_ASPECT, long_axis, panels, to_unit, trainer_view
+from cloak.visibility import lpips_map
 from stitchmark import edits, metrics
 from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels
@@ -25,6 +28,16 @@ from stitchmark.imagefile import read_pixels
 WORK = edits.resize(PHOTO, 96, 96)
 TOY = cloak.Encoder("toy", lambda images: tf.nn.avg_pool2d(images, 2, 2, "VALID"))
 QUICK = {"side": 64, "effort": cloak.Effort(3), "encoders": [TOY], "judge": TOY}
+
+
+def fitted(work, coordinates, finish=lambda pixels: pixels, side=64):
+    canvas = Canvas(work, side, np.zeros((8, 8, 3), np.float32))
+    start = np.broadcast_to(np.float32(coordinates), canvas.shape)
+    return within_budget(canvas, start, lambda x: SimpleNamespace(pixels=finish(x)), 0.05, lambda: None)
+
+
+def grain(side, sigma=0.3):
+    return np.random.default_rng(0).normal(0, sigma, (side, side, 3))
 
 
 def test_a_transparent_work_keeps_its_kind_alpha_and_flat_colour():
@@ -41,10 +54,35 @@ def test_a_transparent_work_keeps_its_kind_alpha_and_flat_colour():
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
 
 
-def test_flat_colour_gives_no_cover_even_beside_a_line():
+@pytest.mark.parametrize("ink", [(0, 0, 0), (0.6, 0.1, 0.1)])
+def test_on_a_drawing_only_the_lines_may_change_and_only_in_brightness(ink):
     drawing = np.ones((20, 20, 3), np.float32)
-    drawing[:, 10] = 0
-    assert np.flatnonzero(cover(drawing).any((0, 2))).tolist() == [10]
+    drawing[:, 10] = ink
+    brightness, colour = np.moveaxis(masks(drawing), 2, 0)
+    assert np.flatnonzero(brightness.any(0)).tolist() == [10] and not colour.any()
+
+
+def test_pulling_a_gradient_back_is_the_transpose_of_showing_a_cloak():
+    (panel,) = Canvas(WORK // 2 + 64, 64, np.zeros((8, 8, 3), np.float32)).panels()
+    coordinates, gradient = np.float32(grain(96, 0.01)), np.float32(grain(96)[::-1])
+    shown = panel.seen(coordinates, 96) - to_unit(panel.views[96])
+    pulled = panel.pull_back(gradient, 96)
+    assert np.vdot(shown, gradient) == pytest.approx(np.vdot(coordinates, pulled), abs=1e-3)
+
+
+def test_blank_paper_does_not_pay_for_damage_to_one_corner():
+    page = np.full((160, 160, 3), 255, np.uint8)
+    page[:48, :48] = WORK[:48, :48]
+    after = fitted(page, grain(160, 0.15), side=160).saved.pixels
+    patches = cv2.blur(lpips_map(to_unit(page), to_unit(after)), (2, 2))
+    assert 0.05 < patches.max() < 1.25 * LOCAL_BUDGETS * 0.05
+
+
+@pytest.mark.parametrize("exposure", [0.25, 1, 2])
+def test_the_final_pixels_have_no_colour_cast(exposure):
+    work = edits.brightness(WORK, exposure)
+    difference = fitted(work, grain(96, 0.06) + np.array([0.04, 0.05, -0.03])).saved.pixels.astype(int) - work
+    assert np.abs(difference).mean() > 0.5 > np.abs(difference.mean((0, 1))).max()
 
 
 def test_the_budget_holds_on_the_saved_file_after_finishing():
@@ -62,7 +100,7 @@ def test_the_budget_holds_on_the_saved_file_after_finishing():
     assert 0.015 < max(distances) <= 0.03
     assert (result.lpips_full, result.lpips_at_scale) == pytest.approx(distances)
     again = cloak.measure(before, after, "facets", budget=0.03, **QUICK)
-    assert again.summary() == pytest.approx(json.loads(json.dumps(result.summary())))
+    assert again.summary() == json.loads(json.dumps(result.summary()))
 
 
 def test_a_long_grey_work_stays_grey():
@@ -78,38 +116,40 @@ def test_a_blank_page_is_reported_as_not_cloaked():
 
 
 def test_a_change_far_over_the_budget_is_weakened():
-    change = np.random.default_rng(0).normal(0, 0.3, (64, 64, 3)).astype(np.float32)
-    saved, *_ = within_budget(
-        WORK, change, lambda pixels: SimpleNamespace(pixels=pixels), 0.05, 64, lambda: None
-    )
-    assert 0.02 < metrics.lpips(WORK, saved.pixels) <= 0.05
+    assert 0.04 < metrics.lpips(WORK, fitted(WORK, grain(96)).saved.pixels) <= 0.05
+
+
+def test_the_budget_holds_when_the_sample_misses_the_damage(monkeypatch):
+    monkeypatch.setattr("cloak.budget._sample", lambda image: to_unit(image[:32, :32]))
+    coordinates = grain(96, 0.075)
+    coordinates[:36, :36] *= 0.3
+    assert 0.035 < metrics.lpips(WORK, fitted(WORK, coordinates).saved.pixels) <= 0.05
 
 
 def test_a_finish_that_alone_breaks_the_budget_is_refused():
-    change = np.zeros((64, 64, 3), np.float32)
     with pytest.raises(InputError, match="Raise the budget"):
-        within_budget(
-            WORK, change, lambda pixels: SimpleNamespace(pixels=255 - pixels), 0.05, 64, lambda: None
-        )
+        fitted(WORK, 0, lambda pixels: 255 - pixels)
 
 
-@pytest.mark.parametrize(
-    ("lpips", "effect", "noise", "took"),
-    [(0.05, 0.11, -0.1, True), (0.05, 0.09, -0.1, False), (0.05, 0.2, 0.05, False), (0.051, 0.9, 0, False)],
-)
-def test_a_cloak_takes_only_within_budget_and_well_above_noise(lpips, effect, noise, took):
-    assert cloak.Evidence(0.05, lpips, 0.01, effect, noise, 0.01, "sd", "vgg16", "dots", WORK).took is took
+@pytest.mark.parametrize(("verdicts", "rounds"), [([0.2], 1), ([0.08, 0.2], 2), ([0.08, 0.09, 0.09], 3)])
+def test_polishing_goes_on_only_until_the_cloak_has_taken(monkeypatch, verdicts, rounds):
+    left, reports = iter(verdicts), []
+    monkeypatch.setattr(pipeline, "STEPS_A_ROUND", 1)
+    monkeypatch.setattr("cloak.evaluate.effect_on", lambda *_: cloak.Effect("toy", 64, next(left), 0, 0.05))
+    settings = QUICK | {"effort": cloak.Effort(extra_steps=2)}
+    result = cloak.apply(WORK[:64, :64], "dots", progress=lambda share, _: reports.append(share), **settings)
+    assert result.effect == verdicts[rounds - 1] and result.took == (verdicts[-1] > 0.1)
+    assert reports == sorted(reports) and reports[-1] == 1 > reports[-2]
 
 
-def test_the_effect_is_the_share_of_the_way_to_the_target():
-    view, target, halfway = (np.full((64, 64, 3), level, np.uint8) for level in (100, 200, 150))
-    found = evaluate.effects(TOY, view, target, view, halfway, target, stepped=lambda: None)
-    assert found == pytest.approx([0, 0.5, 1], abs=1e-5)
+def test_works_side_by_side_come_out_as_they_do_alone():
+    def cloaked(work):
+        return cloak.apply(work, "dots", **QUICK | {"effort": cloak.Effort(1)}).image
 
-
-def test_the_control_noise_is_as_visible_as_the_cloak():
-    noisy, _ = evaluate.equal_noise(WORK, np.ones((96, 96, 1), np.float32), 0.04)
-    assert metrics.lpips(WORK, noisy) == pytest.approx(0.04, rel=0.05)
+    works = WORK[:64, :64], WORK[-64:, -72:]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(cloaked, works))
+    assert np.array_equal(together[1], cloaked(works[1]))
 
 
 @pytest.mark.parametrize("name", ["dots", "woodcut"])
@@ -140,7 +180,8 @@ def test_a_portfolio_keeps_its_style_across_runs(tmp_path):
         ({"budget": float("nan")}, "The budget"),
         ({"effort": "quick"}, "The effort"),
         ({"encoders": "sd"}, "a list"),
-        ({"encoders": ["clip"]}, "sd, vgg"),
+        ({"encoders": ["../up/and/out"]}, "a hub name"),
+        ({"encoders": ["clip"]}, "sd, sdxl, vgg"),
         ({"encoders": [cloak.Encoder("blind", tf.stop_gradient)]}, "differentiable"),
         ({"vgg19": "absent"}, "must hold model.safetensors"),
     ],

@@ -1,27 +1,28 @@
-"""`stitchmark cloak` with the real networks, at a trainer's side of 64 px."""
+"""`stitchmark cloak` at a trainer's side of 64 px."""
 
 import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from marked_samples import PHOTO
 from PIL import Image
 
 import cloak
-from cloak import settings
 from stitchmark import edits
 from stitchmark_app.commands import cloak as command
 from stitchmark_app.main import dispatch, parse
 
 WORK = edits.resize(PHOTO, 64, 64)
+TOY = cloak.Encoder("toy", lambda images: tf.nn.avg_pool2d(images, 2, 2, "VALID"))
+QUICK = {"side": 64, "effort": cloak.Effort(4), "encoders": [TOY]}
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     chosen = command.cloak_settings
-    monkeypatch.setattr(command, "cloak_settings", lambda args: {**chosen(args), "side": 64})
-    monkeypatch.setitem(settings.EFFORTS, "normal", cloak.Effort(12))
+    monkeypatch.setattr(command, "cloak_settings", lambda args: chosen(args) | QUICK)
     (tmp_path / "art").mkdir()
     Image.fromarray(WORK).save("art/<b>cup.png")
 
@@ -34,16 +35,16 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_a_folder_is_cloaked_reported_and_resumed(run, tmp_path):
+def test_a_folder_is_cloaked_reported_and_resumed(run, tmp_path, monkeypatch):
     Image.fromarray(np.full_like(WORK, 200)).save("art/blank.png")
     code, (cup, blank) = run("--out out --report report.html")
     assert code == 1 and cup["took"] and not blank["took"]
     assert [path.name for path in tmp_path.glob("out/*.png")] == ["<b>cup.png"]
     assert [path.name for path in tmp_path.glob("out-failed/*.png")] == ["blank.png"]
 
-    saved = cloak.measure(WORK, Image.open("out/<b>cup.png"), cup["style"], side=64)
+    saved = cloak.measure(WORK, Image.open("out/<b>cup.png"), cup["style"], **QUICK)
     assert saved.took and saved.effect == pytest.approx(cup["effect"], abs=1e-3)
-    assert not cloak.measure(WORK, edits.noise(WORK, 3), cup["style"], side=64, budget=0.2).took
+    assert not cloak.measure(WORK, edits.noise(WORK, 3), cup["style"], budget=0.2, **QUICK).took
 
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;cup.png: the cloak took" in page and "blank.png: FAILED" in page
@@ -52,6 +53,10 @@ def test_a_folder_is_cloaked_reported_and_resumed(run, tmp_path):
     (tmp_path / "art/blank.png").unlink()
     code, (again,) = run("--out out")
     assert code == 0 and again["skipped"]
+
+    monkeypatch.setattr(command, "_METHOD", command._METHOD + 1)
+    code, (anew,) = run("--out out")
+    assert code == 0 and anew["took"] and not anew.get("skipped")
 
 
 @pytest.mark.parametrize(

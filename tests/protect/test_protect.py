@@ -26,9 +26,9 @@ from stitchmark_app.commands import protect
 from stitchmark_app.commands.protect import ProtectTask
 from stitchmark_app.main import dispatch, parse
 
-WORK = edits.resize(PHOTO, 240, 240)
+WORK = edits.resize(PHOTO, 176, 176)
 TOY = cloak.Encoder("toy", lambda images: tf.nn.avg_pool2d(images, 2, 2, "VALID"))
-QUICK = {"side": 64, "effort": cloak.Effort(2), "encoders": [TOY], "judge": TOY, "budget": 0.15}
+QUICK = {"side": 64, "effort": cloak.Effort(2), "encoders": [TOY], "judge": TOY, "budget": 0.1}
 RIGHTS = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{xmp.RDF}">
 <rdf:Description rdf:about="" xmlns:plus="{xmp.PLUS}" xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/"
 photoshop:Credit="Zoë" plus:DataMining="{xmp.VOCABULARY}DMI-PROHIBITED"/></rdf:RDF></x:xmpmeta>""".encode()

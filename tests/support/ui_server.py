@@ -14,6 +14,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cloak
 from stitchmark.errors import InputError
 from stitchmark.imagefile import ImageFile
 from stitchmark_app.batch import Outcome, Task
@@ -59,7 +60,7 @@ def make_task(portfolio, choices):
     if not Path("real").exists():
         return Inverting(choices.cloak_options)
     task = protect_task(portfolio, choices)
-    return replace(task, options={**task.options, "side": 64})
+    return replace(task, style=cloak.Style.of("dots"), options={**task.options, "side": 64})
 
 
 @contextlib.contextmanager

@@ -118,7 +118,7 @@ def test_an_artist_previews_cancels_and_protects(page, tmp_path):
     expect(page.locator("#compared")).to_have_text(HOSTILE)
     assert list(files(out)) == [HOSTILE]
     button(page, "Close").click()
-    expect(rows.first).to_contain_text("Stable Diffusion 1 and 2 see 30% of the way")
+    expect(rows.first).to_contain_text("30% of the way for Stable Diffusion")
 
     (tmp_path / "hold").touch()
     button(page, "Protect 3 images").click()
@@ -287,9 +287,7 @@ def test_the_real_encoders_cloak_a_work_and_are_named(page, tmp_path):
     painting = cloak.Style.of("starry-night").pixels[100:228, 100:228]
     protect(page, ("stars.png", saved(painting, "PNG")))
     expect(page.rows).to_contain_text("Cloaked, marked and tagged")
-    expect(page.rows).to_contain_text(
-        re.compile("Stable Diffusion 1 and 2 see.*SDXL and newer generators were not")
-    )
+    expect(page.rows).to_contain_text(re.compile("Stable Diffusion 1 and 2.*XL.*Other generators were not"))
     drop(page, "#drop-suspects", page.out / "stars.png")
     expect(page.locator("#verdicts")).to_contain_text("It is cloaked")
 

@@ -4,19 +4,18 @@ import os
 from dataclasses import dataclass
 
 import keras
-import tensorflow as tf
 from absl import logging
+from keras import ops
 
+from cloak.networks.autodiff import Tensor
 from stitchmark.networks.once import once
-from stitchmark.networks.precision import fastest_dtype
 from stitchmark.networks.vgg import checkpoint, vgg
 from stitchmark.networks.weights import WeightsUnavailable
 
 STYLE_LAYERS = ("block1_conv1", "block2_conv1", "block3_conv1", "block4_conv1")
 CONTENT_LAYER = "block4_conv1"
-ONE_IMAGE = tf.TensorSpec((1, None, None, 3))
 
-Moments = dict[str, tuple[tf.Tensor, tf.Tensor]]
+type Moments = dict[str, tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class FeatureNetwork:
     name: str
     model: keras.Model
 
-    def __call__(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {name: tf.cast(maps, tf.float32) for name, maps in self.model(images).items()}
+    def __call__(self, images: Tensor) -> dict[str, Tensor]:
+        return self.model(images)
 
 
 @once
@@ -34,18 +33,18 @@ def feature_network(vgg19: str | os.PathLike[str] | None, /) -> FeatureNetwork:
     depth = 19
     try:
         checkpoint(depth).locate(vgg19)
-    except WeightsUnavailable:
+    except WeightsUnavailable as error:
         depth = 16
-        logging.warning("VGG19's weights could not be downloaded, so the cloak uses VGG16.")
-    return FeatureNetwork(f"vgg{depth}", vgg(depth, STYLE_LAYERS, folder=vgg19, dtype=fastest_dtype()))
+        logging.warning("The cloak uses VGG16 in place of VGG19. %s", error)
+    return FeatureNetwork(f"vgg{depth}", vgg(depth, STYLE_LAYERS, folder=vgg19))
 
 
-def moments(layers: dict[str, tf.Tensor]) -> Moments:
+def moments(layers: dict[str, Tensor]) -> Moments:
     """The mean and the covariance of each of one image's feature maps: its style, in Gatys's sense."""
     found = {}
     for name, maps in layers.items():
-        rows = tf.reshape(maps, (-1, maps.shape[-1]))
-        mean = tf.reduce_mean(rows, 0)
-        gram = tf.matmul(rows, rows, transpose_a=True) / tf.cast(tf.shape(rows)[0], tf.float32)
+        rows = ops.reshape(maps, (-1, maps.shape[-1]))
+        mean = ops.mean(rows, 0)
+        gram = ops.matmul(ops.transpose(rows), rows) / ops.cast(ops.shape(rows)[0], "float32")
         found[name] = mean, gram - mean[:, None] * mean
     return found

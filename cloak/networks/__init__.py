@@ -1,0 +1,1 @@
+"""The networks that only the cloak uses. They are written in Keras's own operations, for any backend."""
