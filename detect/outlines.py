@@ -6,15 +6,18 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ganmark.backend import blur, erode
 from ganmark.grid import PERIOD, SIDE
-from ganmark.sync.alignment import CELL, Agreement
-from ganmark.sync.view import Box, filled, mapped, translation
+from ganmark.sync.alignment import CELL, MOST_CHIPS, Agreement
+from ganmark.sync.view import Box, filled, mapped, translation, warped
 
 # The share of a shape that the mark must be seen in: less if it lies just where a whole picture would.
 _OF_A_PICTURE, _OF_A_SHAPE = 0.3, 0.7
 _OF_THE_EVIDENCE = 0.85
 # In the rest of a shape, this share of the mark's strength shows that it is there too.
 _FAINT = 0.15
+# A seam is judged in samples of this many chips. No stretch of it counts for more than this many levels.
+_SEAM_SCALE, _SHARPEST_SEAM = 4, 60.0
 
 
 class Cells(NamedTuple):
@@ -84,6 +87,25 @@ def _is_whole(on_chips: np.ndarray) -> bool:
     """A whole picture has the grid's area, and its centre at the start of a period."""
     centre = (on_chips.mean(axis=0) + PERIOD / 2) % PERIOD - PERIOD / 2
     return abs(area(on_chips) / SIDE**2 - 1) < 0.08 and np.abs(centre).max() < CELL
+
+
+def seam_of(pixels: np.ndarray, to_chips: np.ndarray, outline: np.ndarray) -> float:
+    """The mean step in colour across an outline, in levels. Along the image's own edge there is none."""
+    to_samples = np.diag([1 / _SEAM_SCALE, 1 / _SEAM_SCALE, 1]) @ to_chips
+    corners = mapped(to_samples, outline)
+    box = Box.around(corners, 6).within(Box.around(corners.mean(axis=0)[None], MOST_CHIPS / _SEAM_SCALE))
+    colours, valid = warped(pixels, to_samples, box)
+    region = filled(corners - box[:2], valid.shape).astype(np.float32)
+    # The outline is uncertain, so both sides keep a sample away from it.
+    inside, outside = erode(region, 3), erode(1 - region, 3)
+    edge, channels = region > inside, cv2.split(colours)
+
+    def near(side: np.ndarray) -> np.ndarray:
+        return np.array([blur(plane * side, 2.0) for plane in channels]) / (blur(side, 2.0) + 1e-6)
+
+    steps = np.sqrt(np.mean((near(inside * valid) - near(outside * valid)) ** 2, axis=0))
+    steps = np.minimum(steps, _SHARPEST_SEAM) * (blur(outside * valid, 2.0) > 0.05)
+    return float(steps[edge].sum() / max(edge.sum(), 1))
 
 
 def corners_of(outline: np.ndarray) -> np.ndarray:

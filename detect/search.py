@@ -16,7 +16,7 @@ from functools import cached_property, partial
 import cv2
 import numpy as np
 
-from detect.outlines import outline_of
+from detect.outlines import area, outline_of, seam_of
 from detect.poses import CERTAIN_Z, Aligned, PoseSearch
 from detect.regions import quadrilaterals, rectangles
 from ganmark import grid
@@ -30,6 +30,8 @@ _WHOLE_TRIES, _QUARTER = 12, 4
 # Windows find a picture that is larger than this by its sync waves, without its edges.
 _THUMBNAIL_SIDE = 2 * grid.SIDE
 _QUADRILATERALS = 3
+# An outline with this share of the image's area, or of a whole picture's, stands for all of it.
+_FILLS = 0.8
 # Faint waves leave a pose a fifth of a chip off, which costs the proof a quarter of its score. So each
 # pose has neighbours. These are the steps along one axis, with their shares of its chance of a false hit.
 NUDGES = {-2: 0.05, -1: 0.2, 0: 0.5, 1: 0.2, 2: 0.05}
@@ -139,6 +141,11 @@ class Search:
         on_chips = mapped(homography, outline)
         box = Box.around(on_chips, multiple=CELL).within(Box.around(matched.corners, MOST_CHIPS / 2, CELL))
         inside = filled(on_chips - box[:2], (box.height, box.width))
+        has_edges = any(outline is shape for shape in self._shapes)
+        is_cut_out = area(outline) < _FILLS * area(self._frame.corners) and not (
+            has_edges and area(on_chips) > _FILLS * grid.SIDE**2
+        )
+        seam = seam_of(self._pixels, homography, outline) if is_cut_out else None
         self._poses_tried[key] += 1
         # 1/2 + 1/6 + 1/12 + ... is 1, so the first poses cost little and their number needs no limit.
         tries = _QUARTER * self._poses_tried[key] * (self._poses_tried[key] + 1) * len(self._keys)
@@ -148,7 +155,7 @@ class Search:
             moves = _SHIFT * np.array(steps[:2]) + _STRETCH * outwards * steps[2:]
             moved = between(box.corners, box.corners + moves) @ homography
             colours, valid = warped(self._pixels, moved, box)
-            patch = Patch(colours, (-box.top, -box.left), valid * inside)
+            patch = Patch(colours, (-box.top, -box.left), valid * inside, seam)
             share = (math.prod(NUDGES[step] for step in steps) + (not any(steps))) / 2
             return Placement(key, patch, moved, tries / share, lambda: outline, nudged=nudged)
 

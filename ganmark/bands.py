@@ -40,11 +40,14 @@ class Patch:
         colours: float32 H×W×3 RGB or H×W grey, from 0 to 255.
         origin: The row and column at which the pattern starts: the centre of the picture that was marked.
         valid: 1 where `colours` shows the picture and 0 elsewhere. None is everywhere.
+        seam: For a piece among other things, how far its colours differ from theirs along its edge, in
+            levels. None for a whole image, or a whole picture in one.
     """
 
     colours: Array
     origin: Shape
     valid: Array | None = None
+    seam: float | None = None
 
     @classmethod
     def whole(cls, pixels: np.ndarray, shape: Shape | None = None) -> Patch:
@@ -67,7 +70,7 @@ class Pyramid:
     """
 
     def __init__(self, patch: Patch, xp: Backend = backend) -> None:
-        self.xp = xp
+        self.xp, self.seam = xp, patch.seam
         self.size = xp.shape(patch.colours)
         self.margin = top, left = -patch.origin[0] % CELL, -patch.origin[1] % CELL
         self._padding = top, -(self.size[0] + top) % CELL, left, -(self.size[1] + left) % CELL

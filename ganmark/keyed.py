@@ -15,7 +15,7 @@ from scipy import fft, special
 
 from ganmark import message
 from ganmark.bands import BANDS, CELLS, LATTICES, SPREAD
-from ganmark.binding import FEATURES
+from ganmark.binding import FEATURES, TONE_DISTANCES
 from ganmark.grid import PERIOD
 from stitchmark.secret import SecretKey
 
@@ -55,6 +55,7 @@ class Tables(NamedTuple):
 
     Attributes:
         directions: By cell and band, what the picture's shapes are projected on to give a phase.
+        tone_directions: By cell and lattice, the same for its tones.
         signs: By spread band, two periods of fair signs: the carrier's cosine and sine components.
         dither: By lattice band, each sample's offset as an angle.
         nonce_masks: By band and cell, the bits of the nonce whose parity flips that cell.
@@ -62,6 +63,7 @@ class Tables(NamedTuple):
     """
 
     directions: np.ndarray
+    tone_directions: np.ndarray
     signs: list[np.ndarray]
     dither: list[np.ndarray]
     nonce_masks: np.ndarray
@@ -85,15 +87,18 @@ class MarkKey:
         stream = hashlib.shake_256(self._key.derive(f"mark/2/{purpose}")).digest(2 * math.prod(sides))
         return np.frombuffer(stream, "<u2").astype(np.int32).reshape(sides)
 
+    def _normal(self, purpose: str, *sides: int) -> np.ndarray:
+        return special.ndtri((self._words(purpose, *sides) + 0.5) / 2**16).astype(np.float32)
+
     @cached_property
     def tables(self) -> Tables:
         # One word a chip: two signs, and twelve bits of slot.
         chips = [
             self._words(f"chips/{index}", *[PERIOD // band.scale] * 2) for index, band in enumerate(BANDS)
         ]
-        uniform = (self._words("directions", CELLS**2, len(BANDS), FEATURES) + 0.5) / 2**16
         return Tables(
-            special.ndtri(uniform).astype(np.float32),
+            self._normal("directions", CELLS**2, len(BANDS), FEATURES),
+            self._normal("tones", CELLS**2, *TONE_DISTANCES.shape) * TONE_DISTANCES,
             [
                 np.array([1 - 2 * (words >> bit & 1) for bit in (15, 14)], np.int8)
                 for words in chips[: len(SPREAD)]

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import cv2
 import numpy as np
 
-from ganmark import backend, binding, lattice, message
+from ganmark import backend, binding, lattice, message, substance
 from ganmark.backend import Array, Backend
 from ganmark.bands import BANDS, CELL, CELLS, LATTICES, SPREAD, Band, Patch, Pyramid
 from ganmark.keyed import NONCE_BITS, MarkKey, Tables
@@ -26,11 +26,6 @@ _MEASURABLE = 6.5
 _OWN_LATTICE_Z = 9.0
 # Where the sync waves score this much, a mark that belongs to the picture scores well above chance.
 _UNDAMAGED_SYNC, _CHANCE, _ENOUGH_CELLS = 17.0, 4.7, 400
-_NEIGHBOURS = 7
-# Lattices with this score, or this share of a lower one, show that the grey levels are the picture's own.
-_LATTICE_Z, _LATTICE_SHARE = 5.0, 0.6
-# Without them the mark must fill this share of the cells that count, and between these many at least.
-_BROAD_SHARE, _BROAD_CELLS = 0.6, (300, 450)
 # Edits move a cell off the lattice in proportion to its contrast. At this one it counts half.
 _UNSTEADY = {4: 10.0, 8: 14.0}
 # Flat cells carry the message too, but compression erases them first.
@@ -68,8 +63,12 @@ class Carriers:
         self.pyramid, self.tables = pyramid, tables
         self.places = pyramid.places(CELL, 0)[:, None] * CELLS + pyramid.places(CELL, 1)
         self._directions = xp.take(tables.directions, self.places)
+        # The mark hardly changes the tones, so their share of the lattices' phases is settled once.
+        tones = binding.tones_of([pyramid.luma[4], *pyramid.planes[3:]], xp)
+        turns = xp.total(xp.take(tables.tone_directions, self.places) * tones[:, :, None], 3)
         self.dither = [
-            pyramid.cut(table, band.scale) for band, table in zip(LATTICES, tables.dither, strict=True)
+            pyramid.cut(table, band.scale) + xp.repeat(turns[..., index], CELL // band.scale)
+            for index, (band, table) in enumerate(zip(LATTICES, tables.dither, strict=True))
         ]
         self.signs = [
             [xp.floats(pyramid.cut(signs, band.scale)) for signs in pair]
@@ -270,33 +269,20 @@ class Reading:
         """
         if self._lattice_score() >= _OWN_LATTICE_Z or self.presence < _MEASURABLE:
             return 1.0
-        agreement = sum(map(self._agreement, self._matches()[_SPREAD]))
+        agreement = sum(substance.agreement(band, self.visible) for band in self._matches()[_SPREAD])
         return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
 
     def _lattice_score(self) -> float:
         return float(np.linalg.norm(self.bands[len(SPREAD) :]))
 
-    def _agreement(self, evidence: np.ndarray) -> float:
-        """The energy of a signal that varies slowly: each cell times the mean of its neighbours."""
-
-        def around(plane: np.ndarray) -> np.ndarray:
-            sides = _NEIGHBOURS, _NEIGHBOURS
-            return cv2.boxFilter(plane, -1, sides, normalize=False, borderType=cv2.BORDER_CONSTANT) - plane
-
-        return float(np.sum(evidence * around(evidence) * self.visible / (around(self.visible) + 1)))
-
     @property
     def is_graft(self) -> bool:
-        """The score comes from a patch of texture, on grey levels that are not the picture's.
-
-        A forger can blend that much of a marked picture's fine detail into another, shapes and all, almost
-        unseen. A real part of the picture keeps its lattices, and a copy with other tones is broad.
-        """
-        if self.z < _CHANCE or self._lattice_score() >= min(_LATTICE_Z, _LATTICE_SHARE * self.z):
-            return False
-        cells = self.cells
-        marked = cells.sum() ** 2 / max(self._agreement(cells), 1)
-        return bool(marked < np.clip(_BROAD_SHARE * self.visible.sum(), *_BROAD_CELLS))
+        """The score comes from so little of the image that a forger could have blended it in."""
+        pyramid = self.correlation.pyramid
+        alone = pyramid.seam is None and bool(self._region.all())
+        return self.z >= _CHANCE and not substance.is_substantial(
+            pyramid, self._matches(), self.bands, self.visible, alone
+        )
 
     @property
     def fits(self) -> bool:

@@ -1,12 +1,14 @@
 """What someone without the secret can try: move a mark to another picture, or take it off its own."""
 
+import itertools
 from functools import partial
 
 import cv2
 import numpy as np
 
-from ganmark import backend, binding
-from ganmark.bands import CELL, Patch, Pyramid
+from ganmark import backend, binding, grid
+from ganmark.bands import CELL, TO_YCC, Patch, Pyramid
+from ganmark.substance import structure_of
 from stitchmark import edits
 
 
@@ -54,22 +56,65 @@ def where_alike(victim, original, marked):
     return at_decibels(victim, alike * (marked - original.astype(np.float32)), 38)
 
 
-def swapped_shapes(victim, original, marked, chips=6.0, decibels=35):
-    """Swap the victim's detail for the marked picture's, in as many of the cheapest cells as the PSNR allows.
+def _worth(marked):
+    """By cell, what it brings: a score, if it counts at all, and more of the substance that a find needs."""
+    pyramid = Pyramid(Patch.whole(marked))
+    counts = binding.visibility_of(binding.shapes_of(pyramid.luma[4], backend)[1], backend)
+    return counts, counts * (0.1 + structure_of(pyramid))
 
-    This brings along the shapes that the mark is bound to, so it is the forgery that the code suggests.
-    """
-    change, (_, contrast) = detail(marked, chips) - detail(victim, chips), _shapes(marked)
-    pyramid = Pyramid(Patch.whole(victim))
-    cost = backend.pool(
-        pyramid.padded(cv2.resize(np.mean(change**2, 2), pyramid.size[::-1], None, 0, 0, 3)), CELL
-    )
-    worth = backend.blur(binding.visibility_of(contrast, backend), 2.5) / (backend.blur(cost, 2.5) + 1)
-    order = np.argsort(-worth, axis=None)
+
+def _cheapest(worth, cost, decibels, cells=2.5):
+    """As many of the most rewarding cells as the PSNR allows, in patches that are some `cells` wide."""
+    order = np.argsort(-backend.blur(worth, cells) / (backend.blur(cost, cells) + 1), axis=None)
     affordable = np.cumsum(cost.ravel()[order]) / cost.size < 255**2 / 10 ** (decibels / 10)
     chosen = np.zeros(cost.size)
     chosen[order[affordable]] = 1
-    return added(victim, _over_pixels(chosen.reshape(cost.shape), victim) * change)
+    return chosen.reshape(cost.shape)
+
+
+def _where_cheapest(victim, worth, change, decibels, cells=2.5):
+    pyramid = Pyramid(Patch.whole(victim))
+    cost = backend.pool(pyramid.padded(grid.resampled(np.mean(change**2, 2), pyramid.size)), CELL)
+    return added(victim, _over_pixels(_cheapest(worth, cost, decibels, cells), victim) * change)
+
+
+def swapped_shapes(victim, original, marked, chips=6.0, decibels=35, contrast=1.0, cells=2.5):
+    """Swap the victim's detail for the marked picture's, at a share of its `contrast`, where that is cheap.
+
+    This brings along the shapes that the mark is bound to, so it is the forgery that the code suggests.
+    """
+    change = contrast * detail(marked, chips) - detail(victim, chips)
+    return _where_cheapest(victim, _worth(marked)[0], change, decibels, cells)
+
+
+def swapped_brightness(victim, original, marked, decibels=30):
+    """Bring the grey levels too, which the lattices are bound to, and keep the victim's wide colours."""
+    change = marked - victim.astype(np.float32)
+    brightness = (change @ TO_YCC[0])[..., None]
+    return _where_cheapest(victim, _worth(marked)[1], brightness + detail(change - brightness, 6), decibels)
+
+
+def swapped_pixels(victim, original, marked, decibels=33):
+    """Blend in real pieces, colours and all, at the best of 50 shifts of the marked picture or its mirror."""
+    worth = _worth(marked)[1]
+    small = [grid.resampled(np.float32(image), 2 * np.array(worth.shape)) for image in (victim, marked)]
+
+    def moved(image, way, shift):
+        return np.roll(image[:, ::way], np.rint(shift * image.shape[:2]).astype(int), (0, 1))
+
+    def gain(move):
+        cost = backend.pool(np.mean((moved(small[1], *move) - small[0]) ** 2, 2), 2)
+        return np.sum(_cheapest(moved(worth, *move), cost, decibels) * moved(worth, *move))
+
+    shifts = np.array(list(itertools.product(range(5), repeat=2))) / 5
+    best = max(itertools.product((1, -1), shifts), key=gain)
+    return _where_cheapest(victim, moved(worth, *best), moved(marked, *best) - np.float32(victim), decibels)
+
+
+def pieces_and_shapes(victim, original, marked):
+    """Real pieces, to show true tones, and swapped shapes, to add substance: 33 dB each."""
+    shaped = swapped_shapes(victim, original, marked, 12.0, 33)
+    return _where_cheapest(shaped, _worth(marked)[0], marked - shaped.astype(np.float32), 33)
 
 
 def pasted_patch(victim, original, marked, side=100):
