@@ -22,6 +22,8 @@ QUARTER_SLOTS, CHECK_SLOTS = 704, 1280
 SLOTS = QUARTERS * QUARTER_SLOTS + CHECK_SLOTS
 WRONG_MESSAGE_RATE = 1e-9
 GUESSES_A_QUARTER = 3
+# Half of that chance goes to the candidate with the best value of every quarter, and half to all the others.
+FIRST_TRIES, OTHER_TRIES = 2, 2 * (GUESSES_A_QUARTER**QUARTERS - 1)
 PARITY = 1 - 2 * (np.bitwise_count(np.arange(SYMBOLS)) & 1).astype(np.float32)
 _HADAMARD = linalg.hadamard(16, np.float32)
 
@@ -93,8 +95,9 @@ def decode(code: Code, slots: np.ndarray) -> list[int]:
         scores[range(QUARTERS), best[-1]] = -np.inf
     candidates = np.array(list(itertools.product(*np.transpose(best))))
     checks = check_scores(code, slots, candidates)
-    confirmed = itertools.takewhile(
-        lambda index: log_tail(checks[index], len(candidates)) < math.log(WRONG_MESSAGE_RATE),
-        np.argsort(-checks),
-    )
+    confirmed = [
+        index
+        for index in np.argsort(-checks)
+        if log_tail(checks[index], OTHER_TRIES if index else FIRST_TRIES) < math.log(WRONG_MESSAGE_RATE)
+    ]
     return [int.from_bytes(candidates[index].astype(">u2").tobytes()) for index in confirmed]

@@ -16,8 +16,13 @@ NONCES = 2**NONCE_BITS
 # What small crops keep of each band, and what thumbnails do. Knowing that is worth about 1 to the score.
 WEIGHTINGS = np.array([[3, 1.5, 1.5, 1, 1, 7, 6], [1, 0, 0, 0.5, 0.5, 0.5, 10]], np.float32)
 WEIGHTINGS /= np.linalg.norm(WEIGHTINGS, axis=1, keepdims=True)
-# Every nonce is scored with each of those, and with the weighting that suits it best.
-TRIES = NONCES * (len(WEIGHTINGS) + 1)
+# Every nonce is scored with each of those, and with the weighting that suits it best, on all cells that
+# count and on the bold ones alone.
+TRIES = NONCES * (len(WEIGHTINGS) + 2)
+# An eraser's noise gives flat cells a contrast of up to about this, and shapes that are not the picture's.
+_NOISY, _BOLD = 2.5, 5.0
+# Only between these scores can leaving those cells out change the verdict.
+_IN_DOUBT = 4.2, 20.0
 # A copy's mark is nearly all in phase with it. Of a moved mark, chance and likeness put a small share there.
 LEAST_FIT = 0.4
 # In standard deviations, when the mark's energy can be measured. A fainter mark scores only where it fits.
@@ -106,6 +111,7 @@ class Correlation:
         in_phase: By band and cell, the match with the carrier at the phase that the picture gives.
         quadrature: The same for the spread bands, a quarter turn from that phase.
         visible: By cell, from 0 to 1, how much it counts towards the verdict.
+        contrast: By cell, in grey levels.
     """
 
     def __init__(self, pyramid: Pyramid, carriers: Carriers) -> None:
@@ -114,7 +120,7 @@ class Correlation:
         shapes, contrast = binding.shapes_of(pyramid.luma[4], xp)
         # Beside the edge of a cut-out, the shapes are partly another picture's.
         inside = xp.pool(xp.box(pyramid.valid[4], 3), 2) ** 2
-        self.visible = binding.visibility_of(contrast, xp) * inside
+        self.contrast, self.visible = contrast, binding.visibility_of(contrast, xp) * inside
         phases = carriers.phases(shapes)
         self._cos, self._sin = cos, sin = xp.cos(phases[_SPREAD]), xp.sin(phases[_SPREAD])
         self.residuals = [
@@ -177,6 +183,13 @@ class Correlation:
         return sum(self.xp.sum_by(*pair, message.SLOTS) for pair in pairs)
 
 
+def _longest(scores: np.ndarray) -> tuple[float, int]:
+    """Of bands × nonces, the best score under any weighting of the bands, and its nonce."""
+    lengths = np.linalg.norm(scores, axis=0)
+    # A grey image has only three bands.
+    return combined(float(lengths.max()), max(1, int(scores.any(1).sum()))), int(lengths.argmax())
+
+
 class Reading:
     """What one key finds in one alignment of an image.
 
@@ -205,13 +218,13 @@ class Reading:
 
     def _score(self, region: np.ndarray) -> None:
         self._region, self.visible = region, region * self.correlation.visible
-        scores = self.correlation.scores(self.visible)
-        lengths, weighted = np.linalg.norm(scores, axis=0), (WEIGHTINGS @ scores).max(0)
-        # A grey image has only three bands.
-        best = combined(float(lengths.max()), max(1, int(scores.any(1).sum())))
-        self.z, self.nonce = max(
-            (best, int(lengths.argmax())), (float(weighted.max()), int(weighted.argmax()))
-        )
+        scores, self._counted = self.correlation.scores(self.visible), self.visible
+        weighted = (WEIGHTINGS @ scores).max(0)
+        self.z, self.nonce = max(_longest(scores), (float(weighted.max()), int(weighted.argmax())))
+        if _IN_DOUBT[0] < self.z < _IN_DOUBT[1]:
+            bold = self.visible * np.clip((self.correlation.contrast - _NOISY) / (_BOLD - _NOISY), 0, 1)
+            if (best := _longest(others := self.correlation.scores(bold)))[0] > self.z:
+                (self.z, self.nonce), scores, self._counted = best, others, bold
         self.bands = scores[:, self.nonce]
 
     @property
@@ -233,24 +246,19 @@ class Reading:
             )
         )
 
-    def _matches(self) -> np.ndarray:
-        return (
-            self.correlation.in_phase
-            * self.correlation.carriers.flips(self.nonce)
-            / self._noise
-            * self.visible
-        )
+    def _matches(self, weights: np.ndarray) -> np.ndarray:
+        return self.correlation.in_phase * self.correlation.carriers.flips(self.nonce) / self._noise * weights
 
     @property
     def cells(self) -> np.ndarray:
         """Each cell's evidence: of mean 0 and variance up to 1 without the mark, and positive with it."""
-        return np.tensordot(self.bands / (np.linalg.norm(self.bands) + 1e-9), self._matches(), 1)
+        return np.tensordot(self.bands / (np.linalg.norm(self.bands) + 1e-9), self._matches(self.visible), 1)
 
     def _energy(self) -> tuple[np.ndarray, np.ndarray]:
         """By spread band, the carriers' energy beyond chance at any phase, and its variance without them."""
         noise = self._noise[_SPREAD]
         both = (self.correlation.in_phase[_SPREAD] ** 2 + self.correlation.quadrature**2) / noise**2
-        weights = self.visible**2 * (noise > 0.01)
+        weights = self._counted**2 * (noise > 0.01)
         chips = np.array([(CELL // band.scale) ** 2 for band in SPREAD])
         return ((both - 2) * weights).sum((1, 2)), 4 * (1 - 1 / chips) * (weights**2).sum((1, 2))
 
@@ -269,7 +277,8 @@ class Reading:
         """
         if self._lattice_score() >= _OWN_LATTICE_Z or self.presence < _MEASURABLE:
             return 1.0
-        agreement = sum(substance.agreement(band, self.visible) for band in self._matches()[_SPREAD])
+        matches = self._matches(self._counted)[_SPREAD]
+        agreement = sum(substance.agreement(band, self._counted) for band in matches)
         return float(np.sqrt(np.clip(agreement / max(self._energy()[0].sum(), 1), 0, 1)))
 
     def _lattice_score(self) -> float:
@@ -281,7 +290,7 @@ class Reading:
         pyramid = self.correlation.pyramid
         alone = pyramid.seam is None and bool(self._region.all())
         return self.z >= _CHANCE and not substance.is_substantial(
-            pyramid, self._matches(), self.bands, self.visible, alone
+            pyramid, self._matches(self.visible), self.bands, self.visible, alone
         )
 
     @property

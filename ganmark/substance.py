@@ -97,7 +97,9 @@ class Coverage:
         return float(total) / max(self._wide, self._strength(3))
 
 
-def is_substantial(pyramid: Pyramid, matches: np.ndarray, scores: np.ndarray, visible: np.ndarray, alone: bool) -> bool:
+def is_substantial(
+    pyramid: Pyramid, matches: np.ndarray, scores: np.ndarray, visible: np.ndarray, alone: bool
+) -> bool:
     """Whether the marked part is a large piece of its picture, or most of the image.
 
     Args:

@@ -118,10 +118,7 @@ def pieces_and_shapes(victim, original, marked):
 
 
 def pasted_patch(victim, original, marked, side=100):
-    """The square of the marked picture that is cheapest to paste in, at the victim's own mean colour.
-
-    This is a real cut-out, which the search is meant to find, so it is counted apart from the forgeries.
-    """
+    """The square of the marked picture that is cheapest to paste in, at the victim's own mean colour."""
     pixels = round(side * chip_size(victim))
     change = marked - victim.astype(np.float32)
     mean = cv2.blur(change, (pixels, pixels))
@@ -135,6 +132,14 @@ def pasted_patch(victim, original, marked, side=100):
     return added(victim, inside * (change - mean[top + half, left + half]))
 
 
+def real_piece(victim, original, marked):
+    """No forgery: the middle sixth of the marked picture, pasted in as it is."""
+    middle = tuple(slice(round(0.3 * side), round(0.7 * side)) for side in victim.shape[:2])
+    copy = victim.copy()
+    copy[middle] = marked[middle]
+    return copy
+
+
 # Each takes the victim, and an original with its marked copy, all of one size.
 FORGERIES = {
     "the exact difference": lambda v, o, m: added(v, m - o.astype(np.float32)),
@@ -146,6 +151,15 @@ FORGERIES = {
     "informed: swap the finest shapes, 35 dB": partial(swapped_shapes, chips=3.0),
     "informed: swap all shapes, 35 dB": swapped_shapes,
     "informed: swap shapes and shading, 33 dB": partial(swapped_shapes, chips=12.0, decibels=33),
+    "informed: the same at 30 dB": partial(swapped_shapes, chips=12.0, decibels=30),
+    "informed: the same, scattered": partial(swapped_shapes, chips=12.0, decibels=30, cells=0.8),
+    "informed: swap up to 24 chips, 30 dB": partial(swapped_shapes, chips=24.0, decibels=30),
+    "informed: swap shapes at half contrast, 30 dB": partial(swapped_shapes, decibels=30, contrast=0.5),
+    "informed: swap shapes and grey levels, 30 dB": swapped_brightness,
+    "informed: a tenth, at the victim's mean colour": pasted_patch,
+    "informed: blend in real pieces, 33 dB": swapped_pixels,
+    "informed: blend in real pieces, 30 dB": partial(swapped_pixels, decibels=30),
+    "informed: real pieces and swapped shapes, 30 dB": pieces_and_shapes,
 }
 
 
