@@ -26,7 +26,9 @@ from ganmark.sync.alignment import CELL, MOST_CHIPS, Agreement
 from ganmark.sync.view import Box, between, filled, fine_detail, mapped, translation, warped
 
 # Half of the chance of a false hit goes to the whole image, and a quarter each to rectangles and to poses.
-_WHOLE_TRIES, _QUARTER = 12, 4
+_QUARTER = 4
+# The whole image has up to two upright tries, four mirrored or turned ones, and two on a neighbouring grid.
+_UPRIGHT_TRIES, _TURNED_TRIES, _ROUNDED_TRIES = 12, 16, 24
 # Windows find a picture that is larger than this by its sync waves, without its edges.
 _THUMBNAIL_SIDE = 2 * grid.SIDE
 _QUADRILATERALS = 3
@@ -102,7 +104,9 @@ class Search:
         patches = []
         for patch in self._patches(self._frame):
             patches.append(patch)
-            yield from (self._in_place(key, patch, self._frame.corners) for key in self._keys)
+            yield from (self._in_place(key, patch, self._frame.corners, _UPRIGHT_TRIES) for key in self._keys)
+        for shape, key in itertools.product(_rounded_otherwise(self._pixels.shape[:2]), self._keys):
+            yield self._in_place(key, Patch.whole(self._pixels, shape), self._frame.corners, _ROUNDED_TRIES)
         for patch, key in itertools.product(patches, self._keys):
             detail = fine_detail(patch.luma)
             others = list(itertools.product((False, True), (1, 2, 3)))
@@ -112,9 +116,9 @@ class Search:
                 corners = np.roll(
                     self._frame.corners[[1, 0, 3, 2] if mirror else slice(None)], -quarters, axis=0
                 )
-                yield self._in_place(key, Patch(colours, _middle(colours)), corners)
+                yield self._in_place(key, Patch(colours, _middle(colours)), corners, _TURNED_TRIES)
 
-    def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray) -> Placement:
+    def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray, tries: int) -> Placement:
         def outline() -> np.ndarray:
             agreement = _agreement(key, fine_detail(patch.luma))
             if agreement.score(agreement.region) < CERTAIN_Z:
@@ -122,7 +126,7 @@ class Search:
             return outline_of(agreement, homography, self._frame.corners, [])
 
         homography = _onto(patch, corners)
-        return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline, corners)
+        return Placement(key, patch, homography, tries * len(self._keys), outline, corners)
 
     def _thumbnails(self, boxes: list[Box]) -> Iterator[Placement]:
         """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails lose."""
@@ -160,6 +164,15 @@ class Search:
             return Placement(key, patch, moved, tries / share, lambda: outline, nudged=nudged)
 
         return nudged((0, 0, 0, 0))
+
+
+def _rounded_otherwise(size: grid.Shape) -> list[grid.Shape]:
+    """A thumbnail's sides were rounded to whole pixels, so its picture may have had a neighbouring grid."""
+    if size[0] * size[1] > _THUMBNAIL_SIDE**2:
+        return []
+    short = np.arange(2) == np.argmin(size)
+    shapes = [grid.shape_by(grid.scaled_sides, tuple(size + error * short)) for error in (-0.5, 0.5)]
+    return [shape for shape in shapes if shape != grid.scaled_shape(size)]
 
 
 def _turned(image: np.ndarray, mirror: bool, quarters: int) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 python -m benchmarks.ganmark.forgeries DATA WALLPAPERS [COUNT [WORD]]
 
-Each of COUNT pairs of pictures, up to 100, is forged in 19 ways, or in those whose name has WORD. A forgery that
-is found is saved in the cache, between the marked picture and the victim.
+Each of COUNT pairs of pictures, up to 100, is forged in 19 ways, or in those whose name has WORD.
+A forgery that is found is saved in the cache, between the marked picture and the victim.
 """
 
 import itertools
@@ -61,9 +61,7 @@ def main(data, wallpapers, count=100, word=""):
                 sheet = partial(np.hstack, [marked, copy, victim])
                 saved = held_out.cached("forged", Path(f"{done} {name}"), sheet)
                 print(f"Found with a score of {finding.score:.1f}: {saved}", flush=True)
-    print(
-        "| Forgery | Tried | Found | Of those, like the original | Called transplanted |\n|---|---|---|---|---|"
-    )
+    print("| Forgery | Tried | Found | And like the original | Called transplanted |\n|---|---|---|---|---|")
     for name, tally in tallies.items():
         print(f"| {name} | {tally['tried']} | {tally['found']} | {tally['alike']} | {tally['moved']} |")
 
