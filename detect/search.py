@@ -171,8 +171,10 @@ def _rounded_otherwise(size: grid.Shape) -> list[grid.Shape]:
     if size[0] * size[1] > _THUMBNAIL_SIDE**2:
         return []
     short = np.arange(2) == np.argmin(size)
-    shapes = [grid.shape_by(grid.scaled_sides, tuple(size + error * short)) for error in (-0.5, 0.5)]
-    return [shape for shape in shapes if shape != grid.scaled_shape(size)]
+    errors = np.linspace(-0.5, 0.5, 41)
+    shapes = Counter(grid.shape_by(grid.scaled_sides, tuple(size + error * short)) for error in errors)
+    del shapes[grid.scaled_shape(size)]
+    return [shape for shape, _ in shapes.most_common(2)]
 
 
 def _turned(image: np.ndarray, mirror: bool, quarters: int) -> np.ndarray:

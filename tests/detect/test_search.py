@@ -211,6 +211,18 @@ def test_the_tries_add_up_to_no_more_than_the_p_value_allows_for():
         assert len(tries) >= 12 and sum(1 / count for count in tries) <= 1
 
 
+def test_a_thumbnail_is_tried_on_the_grid_of_its_picture_though_its_sides_were_rounded():
+    grids = {}
+    for height in range(380, 400):
+        small = edits.fit(PHOTO[:height], 160)
+        if grid.scaled_shape(small.shape[:2]) != grid.grid_shape((height, WIDTH)):
+            grids[height] = list(Search(small, [mark_key(SECRET.current)]))
+    assert grids
+    for height, placements in grids.items():
+        assert grid.grid_shape((height, WIDTH)) in [one.patch.colours.shape[:2] for one in placements]
+        assert sum(1 / one.tries for one in placements[:8] if one.tries <= 24) <= 0.5
+
+
 def test_a_pose_shares_its_chance_with_all_of_its_neighbours():
     first = next(
         one for one in Search(marked_photo()[100:230, 200:390], [mark_key(SECRET.current)]) if one.nudged

@@ -8,7 +8,8 @@ from scipy import linalg
 
 import detect
 from ganmark import message, reading
-from ganmark.bands import Patch
+from ganmark.bands import TO_YCC, Patch
+from ganmark.embedding import REFINED, Embedding
 from ganmark.keyed import mark_key
 from ganmark.significance import log_tail
 from stitchmark import edits
@@ -45,6 +46,59 @@ def test_a_patch_of_texture_on_other_grey_levels_is_not_found_but_a_real_piece_i
     finding = detect.find_mark(graft, SECRET)
     assert finding.score > 9 and not finding
     assert detect.find_mark(piece, SECRET)
+
+
+def blurred(image, sigma):
+    return cv2.GaussianBlur(np.float32(image), (0, 0), sigma)
+
+
+def blended(host, lifted, window):
+    weight = np.zeros(host.shape[:2], np.float32)
+    weight[window] = 1
+    return plus(host, blurred(weight, 3)[..., None] * (lifted - host))
+
+
+@pytest.mark.parametrize(
+    ("sigma", "window"),
+    [(40, np.s_[:190, 400:]), (9, np.s_[:, 400:])],
+    ids=["with its shading", "over a third of the picture"],
+)
+def test_shapes_that_are_blended_into_other_colours_are_not_found(sigma, window):
+    host = VICTIM[..., ::-1] // 2 + 64
+    finding = detect.find_mark(blended(host, MARKED + blurred(host - MARKED, sigma), window), SECRET)
+    assert finding.score > 8 and not finding and finding.p_value > 1e-6
+
+
+def test_a_plain_piece_counts_if_it_is_pasted_on_but_not_if_it_is_blended_in():
+    window, alike = np.s_[15:215, 430:585], VICTIM.copy()
+    alike[:280, 340:] = plus(0, blurred(PHOTO, 25))[:280, 340:]
+    hidden = detect.find_mark(blended(alike, MARKED, window), SECRET)
+    assert hidden.score > 9 and not hidden
+    unlike = VICTIM[..., ::-1].copy()
+    unlike[window] = marked_photo()[window]
+    assert detect.find_mark(unlike, SECRET)
+
+
+def test_the_lattices_are_bound_to_brightness_and_only_the_finer_one_to_colour():
+    def lattices(colours):
+        patch = Patch.whole(marked_photo())
+        return reading.Reading.of(
+            mark_key(SECRET.current), Patch(colours(patch.colours), patch.origin)
+        ).bands[-2:]
+
+    intact = lattices(np.copy)
+    assert intact.min() > 15 and np.abs(lattices(lambda colours: colours + 35)).max() < 4
+    finer, coarser = lattices(lambda colours: colours @ TO_YCC[0])
+    assert finer < 0.4 * intact[0] and coarser == pytest.approx(intact[1], rel=0.01)
+
+
+def test_noise_that_gives_flat_cells_shapes_does_not_pass_for_a_transplant():
+    smooth = np.hstack([PHOTO[:, 200:260], plus(0, blurred(PHOTO, 40))[:, 60:]])
+    marked = Embedding(smooth, mark_key(SECRET.current), MESSAGE, budget=REFINED).pixels()
+    grain = cv2.resize(
+        np.random.default_rng(0).normal(0, 6, (66, 100)), (600, 400), interpolation=cv2.INTER_CUBIC
+    )
+    assert detect.find_mark(plus(marked, grain[..., None]), SECRET)
 
 
 def test_the_difference_on_a_blank_page_is_not_found():
@@ -88,3 +142,15 @@ def test_a_message_is_right_or_absent_at_any_noise():
     ]
     assert read[:8] == [[number]] * 8 and read[-8:] == [[]] * 8
     assert all(one in ([], [number]) for one in read)
+
+
+def test_only_the_likeliest_message_is_confirmed_by_a_lower_score():
+    code, quarters = mark_key(SECRET.current).tables.code, message.quarters_of(MESSAGE)
+    slots, check = message.codeword(code, quarters), np.s_[-message.CHECK_SLOTS :]
+    slots[check][:522] *= -1
+    assert message.check_scores(code, slots, quarters[None]) == pytest.approx(6.6, abs=0.01)
+    assert message.decode(code, slots) == [MESSAGE]
+    rival = message.codeword(code, message.quarters_of(MESSAGE + 1))
+    rival[check] = 0
+    assert message.decode(code, slots + 2 * rival) == []
+    assert 1 / message.FIRST_TRIES + (3**4 - 1) / message.OTHER_TRIES <= 1

@@ -55,7 +55,7 @@ def text_page():
 
 def line_art():
     page = Image.new("L", (700, 520), 255)
-    for step in range(8):
+    for step in range(5):
         ImageDraw.Draw(page).ellipse(
             (40 + 50 * step, 60, 300 + 45 * step, 200 + 35 * step), outline=0, width=3
         )
