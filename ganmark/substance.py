@@ -16,7 +16,7 @@ from ganmark.bands import SPREAD, Pyramid
 
 # In cells that are full of structure, of the 1,600 in a picture: a piece that counts in any surroundings,
 # if it has its own colours, its own brightness, or neither.
-_IN_COLOUR, _IN_BRIGHTNESS, _IN_ANY_TONES = 35, 80, 200
+_IN_COLOUR, _IN_BRIGHTNESS, _IN_ANY_TONES = 50, 80, 200
 # Between these seams, a piece in its own colours goes from blended in to plainly pasted on, and needs less.
 _SEAMS, _PASTED_ON = (18.0, 32.0), 15
 # The share of the layout that makes an image a copy, however plain: in its own brightness, and in any tones.

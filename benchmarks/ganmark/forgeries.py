@@ -21,7 +21,7 @@ from benchmarks.detect.copies import covering
 from benchmarks.ganmark import attacks
 from stitchmark.imagefile import read_pixels
 
-SECRET = held_out.secret(1)
+SECRET = held_out.secret(2)
 # Each victim is this many places before the picture that gives the mark: of its kind, then of another.
 VICTIMS = (1, 19)
 
