@@ -20,6 +20,8 @@ from ganmark.sync.alignment import cell_sums, marked_region
 _NEWEST, _PARTS, _OLDEST = 2, 4, 4
 # A higher score gives the message too, so it needs no better alignment.
 _AMPLE_Z = 13.0
+# About the least score of a find.
+_CLEAR_Z = 7.0
 # A part was replaced if it has under this share of the mark's strength, where this score was due.
 _REMAINS, _DUE_Z, _LEAST_CELLS = 0.15, 7.0, 20
 _CLEARLY_VISIBLE = 0.95
@@ -88,10 +90,15 @@ def _read(placement: Placement) -> Result:
     return _scored(placement, reading.Reading.of(placement.key, placement.patch), _NEWEST)
 
 
+def _is_ruled_out(result: Result) -> bool:
+    """A faint reading may only seem to cover too little, since a poor alignment loses its lattices."""
+    return not result.fits and (result.transplanted or result.reading.z > _CLEAR_Z)
+
+
 def _best_nearby(first: Result) -> Result:
     """Climb to the neighbour with the least p-value. A mark that does not fit gets no second chance."""
     nudged = first.placement.nudged
-    if nudged is None or first.reading.z > _AMPLE_Z or not first.fits:
+    if nudged is None or first.reading.z > _AMPLE_Z or _is_ruled_out(first):
         return first
     best: Nudge = (0, 0, 0, 0)
     tried = {best: first}

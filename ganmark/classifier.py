@@ -31,9 +31,7 @@ class Classifier:
         self._model = model
         self.spec = tf.TensorSpec((self.side, self.side, 3))
         self._predict = tf.function(self._scores, [self.spec], autograph=False)
-        answer = self._predict(tf.fill(self.spec.shape, 128.0))
-        self._probabilities = are_probabilities(answer.numpy())
-        self.classes = as_logits(answer, self._probabilities).shape[1]
+        self._probabilities = are_probabilities(self._predict(tf.fill(self.spec.shape, 128.0)).numpy())
 
     def _scores(self, view: tf.Tensor) -> tf.Tensor:
         return behind_activation(self._model(view[None] / 255, training=False))

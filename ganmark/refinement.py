@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,24 +17,13 @@ OVERSAMPLING = 2
 # A step carries little to another crop, so each has its own. The last holds best, and the
 # tightest crop needs that most.
 STEPS = (CROPS[0], CROPS[2], CROPS[1])
-# A picture gets a second round of steps if the last step began with less than this lead, in logits.
-_ROUNDS, _AMPLE_LEAD = 2, 1.0
 # Classes that had at most this probability may be moved to. Sharpening makes every step pick the same one.
 _UNLIKELY, _SHARPNESS = 1 / 30, 3.0
 # The mark leaves at least this mean square to the refinement.
 _LEAST_ENERGY = 0.05
 
 
-class _State(NamedTuple):
-    """The sum of the steps so far, the change that it gives, the first answer, and the latest lead."""
-
-    direction: tf.Tensor
-    change: tf.Tensor
-    before: tf.Tensor
-    lead: tf.Tensor
-
-
-def _resampling(length: tf.Tensor, crop: tf.Tensor | float, side: tf.Tensor | int) -> tf.Tensor:
+def _resampling(length: tf.Tensor, crop: float, side: tf.Tensor | int) -> tf.Tensor:
     """The matrix that resizes the central share `crop` of `length` samples to `side`, with anti-aliasing."""
     kept = tf.cast(tf.round(crop * xp.floats(length)), tf.int32)
     step = xp.floats(kept) / xp.floats(side)
@@ -73,33 +61,23 @@ def refiner(classifier: Classifier) -> Callable[..., tf.Tensor]:
         near = tf.image.resize(near, (size, size))[..., 0]
         reach = 1.5 * near - 0.5 * tf.minimum(near, visibility.FLAT)
         planes, change = tf.transpose(square, (2, 0, 1)), tf.zeros((3, size, size))
+        direction, before = change, None
         enlarging = _resampling(size, 1.0, picture)
-
-        def step(count: tf.Tensor, state: _State) -> tuple[tf.Tensor, _State]:
-            viewing = _resampling(picture, tf.gather(STEPS, count % len(STEPS)), classifier.side)
+        for crop in STEPS:
+            viewing = _resampling(picture, crop, classifier.side)
             view, seen = _resampled(viewing, planes), viewing @ enlarging
             with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch(state.change)
-                changed = tf.clip_by_value(view + _resampled(seen, state.change), 0, 255)
+                tape.watch(change)
+                changed = tf.clip_by_value(view + _resampled(seen, change), 0, 255)
                 logits = classifier.logits(tf.ensure_shape(changed, classifier.spec.shape))
-                before = tf.where(count == 0, tf.stop_gradient(tf.nn.softmax(logits)), state.before)
-                lead = _departure(logits, before)
-            slope = tape.gradient(lead, state.change, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+                before = tf.stop_gradient(tf.nn.softmax(logits)) if before is None else before
+                loss = _departure(logits, before)
+            slope = tape.gradient(loss, change, unconnected_gradients=tf.UnconnectedGradients.ZERO)
             slope = colourful * slope + (1 - colourful) * tf.reduce_mean(slope, 0)
             # FGSM's sign, softened, so that no energy goes where the classifier hardly looks.
-            direction = state.direction + tf.tanh(
-                0.5 * slope * tf.math.rsqrt(tf.reduce_mean(slope**2) + 1e-30)
-            )
+            direction += tf.tanh(0.5 * slope * tf.math.rsqrt(tf.reduce_mean(slope**2) + 1e-30))
             change = _within(direction, reach, tf.maximum(energy, _LEAST_ENERGY))
-            return count + 1, _State(direction, change, before, lead)
-
-        def goes_on(count: tf.Tensor, state: _State) -> tf.Tensor:
-            stubborn = state.lead < _AMPLE_LEAD
-            return (count % len(STEPS) > 0) | stubborn
-
-        start = _State(change, change, tf.zeros(classifier.classes), tf.constant(-np.inf))
-        _, end = tf.while_loop(goes_on, step, (0, start), maximum_iterations=_ROUNDS * len(STEPS))
-        return tf.transpose(end.change, (1, 2, 0))
+        return tf.transpose(change, (1, 2, 0))
 
     signature = [
         tf.TensorSpec((None, None, 3)),

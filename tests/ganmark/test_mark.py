@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from image_samples import saved
@@ -17,8 +16,6 @@ from places import FIXTURES
 import detect
 import ganmark
 import stitchmark
-from ganmark.classifier import Classifier
-from ganmark.refinement import refinement_of
 from stitchmark import InputError, edits
 from stitchmark.imagefile import read_pixels
 from stitchmark.pixels import flatten
@@ -33,28 +30,6 @@ def test_the_budget_holds_and_refinement_misleads_the_classifier():
     assert ganmark.max_probability_shift(PHOTO, refined) > 3 * ganmark.max_probability_shift(PHOTO, plain)
     assert ganmark.probability_shift(PHOTO, PHOTO) == 0
     assert detect.find_mark(refined, SECRET).message == MESSAGE
-
-
-def test_only_a_stubborn_classifier_gets_a_second_round_of_steps():
-    views = tf.Variable(0)
-
-    class Counted(keras.Layer):
-        def call(self, images):
-            views.assign_add(1)
-            return images
-
-    def steps(bias):
-        dense = keras.layers.Dense(2, bias_initializer=keras.initializers.Constant([bias, 0]))
-        layers = [keras.Input((64, 64, 3)), Counted(), keras.layers.Flatten(), dense]
-        classifier = Classifier(keras.Sequential(layers))
-        # Brightness alone decides, and a change of one level is worth 20 logits.
-        slopes = np.float32([0, 20 * 255 / 64**2 / 3])
-        dense.kernel.assign(np.tile(slopes, (64 * 64 * 3, 1)))
-        views.assign(0)
-        refinement_of(classifier, np.zeros((64, 64, 3), np.uint8), np.full((64, 64), 3, np.float32), 1.0)
-        return int(views)
-
-    assert (steps(bias=5), steps(bias=100)) == (3, 6)
 
 
 def test_a_users_own_classifier():
