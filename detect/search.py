@@ -16,7 +16,7 @@ from functools import cached_property, partial
 import cv2
 import numpy as np
 
-from detect.outlines import outline_of
+from detect.outlines import area, outline_of, seam_of
 from detect.poses import CERTAIN_Z, Aligned, PoseSearch
 from detect.regions import quadrilaterals, rectangles
 from ganmark import grid
@@ -26,10 +26,14 @@ from ganmark.sync.alignment import CELL, MOST_CHIPS, Agreement
 from ganmark.sync.view import Box, between, filled, fine_detail, mapped, translation, warped
 
 # Half of the chance of a false hit goes to the whole image, and a quarter each to rectangles and to poses.
-_WHOLE_TRIES, _QUARTER = 12, 4
+_QUARTER = 4
+# The whole image has up to two upright tries, four mirrored or turned ones, and two on a neighbouring grid.
+_UPRIGHT_TRIES, _TURNED_TRIES, _ROUNDED_TRIES = 12, 16, 24
 # Windows find a picture that is larger than this by its sync waves, without its edges.
 _THUMBNAIL_SIDE = 2 * grid.SIDE
 _QUADRILATERALS = 3
+# An outline with this share of the image's area, or of a whole picture's, stands for all of it.
+_FILLS = 0.8
 # Faint waves leave a pose a fifth of a chip off, which costs the proof a quarter of its score. So each
 # pose has neighbours. These are the steps along one axis, with their shares of its chance of a false hit.
 NUDGES = {-2: 0.05, -1: 0.2, 0: 0.5, 1: 0.2, 2: 0.05}
@@ -100,7 +104,9 @@ class Search:
         patches = []
         for patch in self._patches(self._frame):
             patches.append(patch)
-            yield from (self._in_place(key, patch, self._frame.corners) for key in self._keys)
+            yield from (self._in_place(key, patch, self._frame.corners, _UPRIGHT_TRIES) for key in self._keys)
+        for shape, key in itertools.product(_rounded_otherwise(self._pixels.shape[:2]), self._keys):
+            yield self._in_place(key, Patch.whole(self._pixels, shape), self._frame.corners, _ROUNDED_TRIES)
         for patch, key in itertools.product(patches, self._keys):
             detail = fine_detail(patch.luma)
             others = list(itertools.product((False, True), (1, 2, 3)))
@@ -110,9 +116,9 @@ class Search:
                 corners = np.roll(
                     self._frame.corners[[1, 0, 3, 2] if mirror else slice(None)], -quarters, axis=0
                 )
-                yield self._in_place(key, Patch(colours, _middle(colours)), corners)
+                yield self._in_place(key, Patch(colours, _middle(colours)), corners, _TURNED_TRIES)
 
-    def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray) -> Placement:
+    def _in_place(self, key: MarkKey, patch: Patch, corners: np.ndarray, tries: int) -> Placement:
         def outline() -> np.ndarray:
             agreement = _agreement(key, fine_detail(patch.luma))
             if agreement.score(agreement.region) < CERTAIN_Z:
@@ -120,7 +126,7 @@ class Search:
             return outline_of(agreement, homography, self._frame.corners, [])
 
         homography = _onto(patch, corners)
-        return Placement(key, patch, homography, _WHOLE_TRIES * len(self._keys), outline, corners)
+        return Placement(key, patch, homography, tries * len(self._keys), outline, corners)
 
     def _thumbnails(self, boxes: list[Box]) -> Iterator[Placement]:
         """Each rectangle as a whole, upright picture. This needs no sync waves, which thumbnails lose."""
@@ -139,6 +145,11 @@ class Search:
         on_chips = mapped(homography, outline)
         box = Box.around(on_chips, multiple=CELL).within(Box.around(matched.corners, MOST_CHIPS / 2, CELL))
         inside = filled(on_chips - box[:2], (box.height, box.width))
+        has_edges = any(outline is shape for shape in self._shapes)
+        is_cut_out = area(outline) < _FILLS * area(self._frame.corners) and not (
+            has_edges and area(on_chips) > _FILLS * grid.SIDE**2
+        )
+        seam = seam_of(self._pixels, homography, outline) if is_cut_out else None
         self._poses_tried[key] += 1
         # 1/2 + 1/6 + 1/12 + ... is 1, so the first poses cost little and their number needs no limit.
         tries = _QUARTER * self._poses_tried[key] * (self._poses_tried[key] + 1) * len(self._keys)
@@ -148,11 +159,22 @@ class Search:
             moves = _SHIFT * np.array(steps[:2]) + _STRETCH * outwards * steps[2:]
             moved = between(box.corners, box.corners + moves) @ homography
             colours, valid = warped(self._pixels, moved, box)
-            patch = Patch(colours, (-box.top, -box.left), valid * inside)
+            patch = Patch(colours, (-box.top, -box.left), valid * inside, seam)
             share = (math.prod(NUDGES[step] for step in steps) + (not any(steps))) / 2
             return Placement(key, patch, moved, tries / share, lambda: outline, nudged=nudged)
 
         return nudged((0, 0, 0, 0))
+
+
+def _rounded_otherwise(size: grid.Shape) -> list[grid.Shape]:
+    """A thumbnail's sides were rounded to whole pixels, so its picture may have had a neighbouring grid."""
+    if size[0] * size[1] > _THUMBNAIL_SIDE**2:
+        return []
+    short = np.arange(2) == np.argmin(size)
+    errors = np.linspace(-0.5, 0.5, 41)
+    shapes = Counter(grid.shape_by(grid.scaled_sides, tuple(size + error * short)) for error in errors)
+    del shapes[grid.scaled_shape(size)]
+    return [shape for shape, _ in shapes.most_common(2)]
 
 
 def _turned(image: np.ndarray, mirror: bool, quarters: int) -> np.ndarray:

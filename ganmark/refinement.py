@@ -14,8 +14,9 @@ from stitchmark.pixels import flatten
 
 # The picture's central square is shrunk to at most this many times the classifier's input.
 OVERSAMPLING = 2
-# A step carries little to another crop, so each has its own. The last holds best.
-STEPS = (*CROPS[1:], CROPS[0])
+# A step carries little to another crop, so each has its own. The last holds best, and the
+# tightest crop needs that most.
+STEPS = (CROPS[0], CROPS[2], CROPS[1])
 # Classes that had at most this probability may be moved to. Sharpening makes every step pick the same one.
 _UNLIKELY, _SHARPNESS = 1 / 30, 3.0
 # The mark leaves at least this mean square to the refinement.
