@@ -14,13 +14,14 @@ from cloak.preprocess import long_axis, panels, to_unit
 from cloak.settings import DEFAULT_BUDGET, Effort
 from cloak.visibility import LpipsTo
 
-# These three are for the default budget, and scale with it.
-FIRST_BLEND, LEARNING_RATE, LARGEST_CHANGE = 0.16, 0.008, 0.3
+# These are for the default budget, and scale with it.
+FIRST_BLEND, FINE_BLEND = 0.09, np.array([0.24, 0.07, 0.07], np.float32)
+LEARNING_RATE, LARGEST_CHANGE = 0.005, 0.3
 MOMENTUM = 0.45
 # Smaller steps leave less noise, so LPIPS sinks towards the end. Aiming this high, it ends at the budget.
-_AIM = 1.12
+_AIM = 1.05
 # In pixels at Stable Diffusion's size. What is finer depends on where a grid falls, and is lost to a resize.
-SMOOTHING = 0.3
+SMOOTHING = 0.44
 
 
 def _scale(budget: float) -> float:
@@ -28,8 +29,10 @@ def _scale(budget: float) -> float:
 
 
 def blended(canvas: Canvas, budget: float) -> np.ndarray:
-    way = to_unit(canvas.target(canvas.file_side)) - to_unit(canvas.view(canvas.file_side))
-    return FIRST_BLEND * _scale(budget) * way @ AXES.T
+    """A little of the way to the target, and more of its fine grey strokes, which move SDXL most."""
+    way = (to_unit(canvas.target(canvas.file_side)) - to_unit(canvas.view(canvas.file_side))) @ AXES.T
+    fine = way - 0.9 * cv2.GaussianBlur(way, (0, 0), 1.5 * canvas.file_side / canvas.side)
+    return _scale(budget) * (FIRST_BLEND * way + FINE_BLEND * canvas.masks * fine)
 
 
 def _unit(gradient: np.ndarray) -> np.ndarray:
@@ -57,9 +60,10 @@ def polished(
     """Take the steps of `effort` on each panel.
 
     In a step the encoders pull towards the target, and LPIPS pushes back so hard that the cloak keeps about
-    its strength. It looks at the file's size and at the trainer's in turn.
+    its strength. It looks at the trainer's size, and at the file's at every third step or if that is worse.
     """
-    rates = LEARNING_RATE * _scale(budget) * np.linspace(1, 0.25, effort.steps, dtype=np.float32)
+    first = 0.6 if earlier_steps else 1
+    rates = LEARNING_RATE * _scale(budget) * np.linspace(first, 0.25, effort.steps, dtype=np.float32)
     limit = LARGEST_CHANGE * _scale(budget)
 
     def pull(panel: Panel, coordinates: np.ndarray, encoder: Encoder, step: int) -> np.ndarray:
@@ -75,19 +79,21 @@ def polished(
         if not (panel.masks.any() and effort.steps):
             return coordinates
         distances = {side: LpipsTo(to_unit(panel.views[side])) for side in {canvas.side, canvas.file_side}}
-        adam = Adam(MOMENTUM, 0.9, epsilon=1e-3)
+        adam, latest = Adam(MOMENTUM, 0.9, epsilon=1e-3), dict.fromkeys(distances, 0.0)
         for step, rate in enumerate(rates):
             left = effort.steps - 1 - step
             pulls = [
                 weight * pull(panel, coordinates, each.sketch if step < effort.sketch_steps else each, step)
                 for each, weight in weights.items()
             ]
-            wanted, side = _unit(np.sum(pulls, 0)), canvas.file_side if left % 2 else canvas.side
-            distance, slope = distances[side].with_gradient(panel.seen(coordinates, side))
-            away, used = _unit(panel.pull_back(slope, side)), np.clip(distance / (_AIM * budget), 0.35, 3)
+            wanted, side = _unit(np.sum(pulls, 0)), canvas.side
+            if left % 3 == 1 or (left % 3 == 2 and latest[canvas.file_side] > latest[side]):
+                side = canvas.file_side
+            latest[side], slope = distances[side].with_gradient(panel.seen(coordinates, side))
+            away, used = _unit(panel.pull_back(slope, side)), np.clip(latest[side] / (_AIM * budget), 0.35, 3)
             price = np.clip(-np.vdot(wanted, coordinates) / (np.vdot(away, coordinates) + 1e-12), 0, 3)
             move = rate * adam.direction(wanted + price * used**0.5 * away)
-            coordinates = np.float32(np.clip(coordinates * used**-0.25 - move, -limit, limit))
+            coordinates = np.clip(coordinates * used**-0.25 - move, -limit, limit).astype(np.float32)
             stepped()
         return coordinates
 

@@ -56,7 +56,7 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(6, samples=1, edits=False),
-    "normal": Effort(16, extra_steps=24),
+    "normal": Effort(16, extra_steps=12),
     "best": Effort(48, extra_steps=24, samples=4),
 }
 

@@ -10,7 +10,7 @@ import cloak
 import detect
 import ganmark
 from ganmark.watermark import Marking, marked_pixels, uploaded
-from protect.layers import LAYERS, checked_layers
+from protect.layers import LAYERS, budget_for, checked_layers
 from protect.seal import is_sealed, seal
 from stitchmark.credentials import Identity
 from stitchmark.errors import InputError
@@ -81,7 +81,8 @@ def apply_file(
         keep_location: Keep the GPS position, which is otherwise removed.
         sign: Sign the saved bytes with Content Credentials.
         progress: Gets the share of the cloak that is done and the stage's name. What it raises ends the call.
-        **settings: The fields of `cloak.Settings`, such as `effort="fast"`.
+        **settings: The fields of `cloak.Settings`, such as `effort="fast"`. The `budget` covers the mark
+            too, so with a mark its default is 0.07.
 
     Returns:
         The saved file and each layer's result.
@@ -115,6 +116,7 @@ def apply_file(
     elif "cloak" in layers:
         mark = _MarkOverCloak(original, secret, message) if marking else None
         finish, until = (mark.apply, mark.outlasts_an_upload) if mark else (None, None)
+        settings.setdefault("budget", budget_for(layers))
         evidence, draft = cloak.draft_file(
             publication, style, finish=finish, until=until, progress=progress, **settings
         )

@@ -7,16 +7,16 @@ from pathlib import Path
 
 MEASURED = (
     "art/munch/01.jpg",
-    "art/cezanne/10.jpg",
     "illustrations/elbre_welding.png",
-    "art/monet/06.jpg",
     "art/vermeer/05.jpg",
-    "art/hokusai/09.jpg",
-    "illustrations/revoy_E06.png",
-    "art/kandinsky/04.jpg",
-    "art/van_gogh/10.jpg",
-    "illustrations/letta_character_40.png",
+    "art/cezanne/10.jpg",
     "art/van_gogh/14.jpg",
+    "art/monet/06.jpg",
+    "art/kandinsky/04.jpg",
+    "illustrations/letta_character_40.png",
+    "illustrations/revoy_E06.png",
+    "art/van_gogh/10.jpg",
+    "art/hokusai/09.jpg",
     "art/monet/15.jpg",
 )
 MEASURED_WALLPAPER = "EveningGlow"  # A large photo, on which the cloak is timed.

@@ -26,7 +26,7 @@ _TILES_AT_ONCE = 192  # So many stay in the processor's cache.
 _FEWEST_CHANNELS = 48
 
 
-def _square(transform: np.typing.ArrayLike) -> np.ndarray:
+def _square(transform: np.ndarray | list[list[int]]) -> np.ndarray:
     return np.kron(transform, transform).astype(np.float32)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import cloak
 from cloak.settings import EFFORTS, Settings
+from protect.layers import budget_for
 from stitchmark.errors import InputError
 from stitchmark.imagefile import read_pixels
 from stitchmark_app import options, storage
@@ -31,7 +32,7 @@ _WORKS_COMPARED = 24
 _METHOD = 2
 
 
-def add_cloak_options(parser: argparse.ArgumentParser) -> None:
+def add_cloak_options(parser: argparse.ArgumentParser, default_budget: str = str(Settings.budget)) -> None:
     parser.add_argument(
         "--style",
         metavar="FILE",
@@ -44,9 +45,8 @@ def add_cloak_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget",
         type=float,
-        default=Settings.budget,
         metavar="LPIPS",
-        help="the most visible change allowed (default: %(default)s)",
+        help=f"the most visible change allowed (default: {default_budget})",
     )
     parser.add_argument(
         "--encoders",
@@ -73,7 +73,10 @@ def register(commands: options.Commands) -> None:
 
 
 def cloak_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("effort", "budget", "encoders", "vgg19")}
+    chosen = {name: getattr(args, name) for name in ("effort", "encoders", "vgg19")}
+    return chosen | {
+        "budget": budget_for(getattr(args, "layers", ())) if args.budget is None else args.budget
+    }
 
 
 def target_style(args: argparse.Namespace) -> Style:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import protect
-from protect.layers import LAYERS, checked_layers
+from protect.layers import LAYERS, budget_for, checked_layers
 from stitchmark_app import options
 from stitchmark_app.batch import Outcome, Progress, exit_code
 from stitchmark_app.batch.secret_file import SecretFile
@@ -29,7 +29,7 @@ def register(commands: options.Commands) -> None:
         metavar="NAMES",
         help="some of cloak,mark,tag (default: all); without the cloak it takes seconds and no download",
     )
-    add_cloak_options(parser)
+    add_cloak_options(parser, f"{budget_for(LAYERS)}, or {budget_for([])} without the mark")
     add_publishing_options(parser, opt_out=False)
     options.add_paths(parser)
     options.add_json(parser)

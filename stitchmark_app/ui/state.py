@@ -6,6 +6,7 @@ from typing import Any, Literal
 import platformdirs
 import pydantic
 
+from protect.layers import budget_for
 from stitchmark.atomic import write_file
 from stitchmark.errors import InputError
 from stitchmark.versioned import Versioned, parse_versioned
@@ -31,7 +32,8 @@ class Choices(pydantic.BaseModel, frozen=True, str_strip_whitespace=True):
 
     @property
     def cloak_options(self) -> dict[str, Any]:
-        return {"effort": self.effort, "budget": BUDGETS[self.strength]} if self.cloak else {}
+        budget = budget_for(self.layers, BUDGETS[self.strength])
+        return {"effort": self.effort, "budget": budget} if self.cloak else {}
 
 
 class Result(pydantic.BaseModel):

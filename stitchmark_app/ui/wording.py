@@ -81,7 +81,7 @@ def shortfall(result: Result, wanted: Choices) -> Iterator[str]:
         yield "It may still say where it was taken." if made.keep_location else "Its location was removed."
     if made.signer != wanted.signer:
         yield f"It is signed as {made.signer}." if made.signer else "It is not signed yet."
-    if made.cloak and wanted.cloak and made.cloak_options != wanted.cloak_options:
+    if made.cloak and wanted.cloak and (made.strength, made.effort) != (wanted.strength, wanted.effort):
         yield f"Made at {made.strength} strength and {made.effort} effort. Redo makes it anew."
     if made.folder != wanted.folder:
         yield f"It is in {made.folder}." + " Protect copies it to the new folder." * result.serves(wanted)

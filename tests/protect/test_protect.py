@@ -23,12 +23,13 @@ from stitchmark.secret import Secret
 from stitchmark_app.batch.secret_file import SecretFile
 from stitchmark_app.commands import cloak as cloak_command
 from stitchmark_app.commands import protect
+from stitchmark_app.commands.cloak import cloak_settings
 from stitchmark_app.commands.protect import ProtectTask
 from stitchmark_app.main import dispatch, parse
 
-WORK = edits.resize(PHOTO, 176, 176)
+WORK = edits.resize(PHOTO, 240, 240)
 TOY = cloak.Encoder("toy", lambda images: tf.nn.avg_pool2d(images, 2, 2, "VALID"))
-QUICK = {"side": 64, "effort": cloak.Effort(2), "encoders": [TOY], "judge": TOY, "budget": 0.1}
+QUICK = {"side": 64, "effort": cloak.Effort(2), "encoders": [TOY], "judge": TOY, "budget": 0.15}
 RIGHTS = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{xmp.RDF}">
 <rdf:Description rdf:about="" xmlns:plus="{xmp.PLUS}" xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/"
 photoshop:Credit="Zoë" plus:DataMining="{xmp.VOCABULARY}DMI-PROHIBITED"/></rdf:RDF></x:xmpmeta>""".encode()
@@ -145,3 +146,20 @@ def test_a_task_survives_the_way_to_a_beam_worker(folder):
     task = ProtectTask(cloak.Style.of(PHOTO), {"effort": "fast"}, SecretFile.at(Path("secret")))
     settings, sent = task.settings(), pickle.dumps(task)
     assert pickle.loads(sent).settings() == settings and SECRET.current.material not in sent
+
+
+@pytest.mark.parametrize(
+    ("line", "budget"),
+    [
+        ("cloak", 0.05),
+        ("protect", 0.07),
+        ("protect --layers cloak,tag", 0.05),
+        ("protect --budget 0.03", 0.03),
+    ],
+)
+def test_the_default_budget_has_room_for_the_mark_and_a_named_one_covers_it(line, budget):
+    secret = ["--secret", "secret"] * line.startswith("protect")
+    assert (
+        cloak_settings(parse(["stitchmark", *line.split(), "art", "--out", "out", *secret]))["budget"]
+        == budget
+    )
