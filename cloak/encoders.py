@@ -55,6 +55,9 @@ class Encoder:
             raise InputError(f"An encoder's scale is 1 or {LARGE}, but {name} has {scale}.")
         self.name, self.weight, self.scale, self.local = name, weight, scale, local
         self.sketch: Encoder = self if sketch is None else Encoder(name, sketch, weight, scale=scale)
+        self.unsketched: Encoder = (
+            self if sketch is None else Encoder(name, network, weight, scale=scale, local=local)
+        )
         self._encode = autodiff.traced(lambda images: network(images))
         self._gradient = autodiff.traced_gradient(lambda images, goal: ops.sum((network(images) - goal) ** 2))
 

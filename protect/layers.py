@@ -6,7 +6,7 @@ from cloak.settings import DEFAULT_BUDGET
 from stitchmark.errors import InputError
 
 LAYERS = ("cloak", "mark", "tag")
-# About what the mark costs on a painting. Out of the cloak's own budget, that would leave it too weak to take.
+# About what the mark costs on a painting. Out of the cloak's budget, that would leave it too weak to take.
 MARK_LPIPS = 0.02
 
 
