@@ -7,14 +7,19 @@ import numpy as np
 from keras import ops
 
 from cloak.families import FAMILIES, LARGE
-from cloak.networks import autodiff, autoencoder, sketch
+from cloak.networks import autodiff, autoencoder
 from cloak.networks.autodiff import Tensor
 from cloak.networks.features import CONTENT_LAYER, FeatureNetwork, feature_network
+from cloak.networks.pupil import pupil_encoder
+from cloak.networks.thin import thin_encoder
 from stitchmark.errors import InputError
 from stitchmark.networks.once import once
 from stitchmark.networks.weights import Checkpoint
 
 type Network = Callable[[Tensor], Tensor]
+
+# A pupil is far cheaper than a thin copy, but one of Stable Diffusion's encoder often falls short.
+_SKETCHES = {"sd": thin_encoder, "sdxl": pupil_encoder}
 
 
 class Encoder:
@@ -55,9 +60,6 @@ class Encoder:
             raise InputError(f"An encoder's scale is 1 or {LARGE}, but {name} has {scale}.")
         self.name, self.weight, self.scale, self.local = name, weight, scale, local
         self.sketch: Encoder = self if sketch is None else Encoder(name, sketch, weight, scale=scale)
-        self.unsketched: Encoder = (
-            self if sketch is None else Encoder(name, network, weight, scale=scale, local=local)
-        )
         self._encode = autodiff.traced(lambda images: network(images))
         self._gradient = autodiff.traced_gradient(lambda images, goal: ops.sum((network(images) - goal) ** 2))
 
@@ -105,8 +107,7 @@ def _autoencoder(name: str) -> Encoder:
     return Encoder(
         name,
         autoencoder.encoder(checkpoint(name)),
-        weight=1.2 if name == "sd" else 1,
-        sketch=sketch.taught(name) if name in FAMILIES else None,
+        sketch=_SKETCHES[name]() if name in _SKETCHES else None,
         scale=1 if name == "sd" else LARGE,
         # Tiles hide a fifth of the effect on Stable Diffusion, and at its size the whole is affordable.
         local=name != "sd",

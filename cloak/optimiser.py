@@ -16,7 +16,7 @@ from cloak.visibility import LpipsTo
 
 # These are for the default budget, and scale with it.
 FIRST_BLEND, FINE_BLEND = 0.09, np.array([0.24, 0.07, 0.07], np.float32)
-LEARNING_RATE, LARGEST_CHANGE = 0.005, 0.3
+LEARNING_RATE, LARGEST_CHANGE = 0.006, 0.12
 MOMENTUM = 0.45
 # Smaller steps leave less noise, so LPIPS sinks towards the end. Aiming this high, it ends at the budget.
 _AIM = 1.05

@@ -9,7 +9,7 @@ import numpy as np
 from cloak import evaluate, optimiser, style_transfer
 from cloak.budget import Saved, within_budget
 from cloak.canvas import Canvas
-from cloak.encoders import Encoder, resolve
+from cloak.encoders import resolve
 from cloak.evaluate import Evidence
 from cloak.networks.features import feature_network
 from cloak.preprocess import check_shape, long_axis, panels, trainer_view
@@ -18,22 +18,11 @@ from cloak.styles import Style, StyleSource, choose_style
 
 type Progress = Callable[[float, str], None]
 
-STEPS_A_ROUND = 12
+STEPS_A_ROUND = 8
 # Each further round gives the encoder that is furthest from taking this much more weight.
 EMPHASIS = 1.4
 # A cloak with less than this share of the effect that it needs is not worth the wait.
 HOPELESS = 0.5
-
-
-def _emphasised(weights: Mapping[Encoder, float], name: str) -> dict[Encoder, float]:
-    """More weight for one encoder. Its sketch has fallen short, so at a small size it joins in itself."""
-    found = dict(weights)
-    for encoder, weight in weights.items():
-        if encoder.name == name:
-            found[encoder] = EMPHASIS * weight
-            if encoder.scale == 1 and encoder.sketch is not encoder and encoder.unsketched not in weights:
-                found |= {encoder: (EMPHASIS - 1) * weight, encoder.unsketched: weight}
-    return found
 
 
 class _Stages:
@@ -102,7 +91,8 @@ class Pipeline:
         for done in range(0, plan.extra_steps, STEPS_A_ROUND):
             if evidence.took or self._hopeless(evidence):
                 break
-            weights = _emphasised(weights, evidence.judge)
+            for encoder in encoders:
+                weights[encoder] *= EMPHASIS if encoder.name == evidence.judge else 1
             more = replace(plan, sketch_steps=min(STEPS_A_ROUND, plan.extra_steps - done), exact_steps=0)
             costs = replace(settings, effort=more).costs(*canvas.artwork.shape[1::-1])
             self._stages.plan(costs | {"style transfer": 0})

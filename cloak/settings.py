@@ -55,9 +55,9 @@ class Effort:
 
 
 EFFORTS = {
-    "fast": Effort(6, samples=1, edits=False),
-    "normal": Effort(16, extra_steps=12),
-    "best": Effort(48, extra_steps=24, samples=4),
+    "fast": Effort(4, samples=1, edits=False),
+    "normal": Effort(12, extra_steps=16),
+    "best": Effort(40, extra_steps=16, samples=4),
 }
 
 
@@ -133,7 +133,7 @@ class Settings:
         file_area = min(min(width, height) / self.side, LARGE) ** 2
         return {
             "style transfer": 1.1 * area,
-            "cloaking": area * ((0.54 + 0.23 * file_area) * plan.steps + 14 * plan.exact_steps),
+            "cloaking": area * ((1.6 + 0.17 * file_area) * plan.steps + 14 * plan.exact_steps),
             # Only this stage works at full size.
             "checking the budget": 1.7 * area + 0.45 * width * height / self.side**2,
             "measuring": 3.8 * area + 1.2 * plan.samples,

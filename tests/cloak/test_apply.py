@@ -142,22 +142,6 @@ def test_polishing_goes_on_only_until_the_cloak_has_taken(monkeypatch, verdicts,
     assert reports == sorted(reports) and reports[-1] == 1 > reports[-2]
 
 
-def test_a_sketch_that_leads_nowhere_is_joined_by_its_encoder():
-    def pooled(images):
-        return tf.nn.avg_pool2d(images, 2, 2, "VALID")
-
-    misled = cloak.Encoder("misled", pooled, sketch=lambda images: 0 * pooled(images))
-    work, effort = WORK[:64, :64], cloak.Effort(1, extra_steps=12, edits=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cloak.evaluate.NOISE_FLOOR", 0.2)
-        patch.setattr(pipeline, "HOPELESS", 0)
-        first, second = (
-            cloak.apply(work, "dots", side=64, encoders=[misled], effort=each)
-            for each in (cloak.Effort(1, edits=False), effort)
-        )
-    assert second.effect > 1.2 * first.effect
-
-
 def test_works_side_by_side_come_out_as_they_do_alone():
     def cloaked(work):
         return cloak.apply(work, "dots", **QUICK | {"effort": cloak.Effort(1)}).image

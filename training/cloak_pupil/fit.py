@@ -1,14 +1,13 @@
-"""Teach a sketch the recorded latents with Muon (Jordan et al., 2024), and hints (Romero et al., 2015)."""
+"""Teach the pupil the recorded latents with Muon (Jordan et al., 2024), and hints (Romero et al., 2015)."""
 
-import sys
 from pathlib import Path
 
 import keras
 import numpy as np
 import safetensors.numpy
 
-from cloak.networks import sketch
-from training.cloak_sketch import LESSONS
+from cloak.networks import pupil
+from training.cloak_pupil import LESSONS
 
 STEPS, RATE, HINT_WEIGHT, KEPT_BACK = 1200, 0.01, 0.5, 6
 
@@ -23,14 +22,14 @@ def principal(maps, count):
     return np.stack([(each - mean) @ projection for each in maps])
 
 
-def main(name):
+def main():
     keras.utils.set_random_seed(0)
     images, latents, *hints = zip(
-        *(np.load(path).values() for path in sorted((LESSONS / name).iterdir())), strict=True
+        *(np.load(path).values() for path in sorted(LESSONS.iterdir())), strict=True
     )
     images, latents = np.float32(images) / 255, np.stack(latents)
     wanted = [latents / latents.std(), *map(principal, hints, (48, 64), strict=True)]
-    network = sketch.untaught(name)
+    network = pupil.untaught()
     guesses = [
         keras.layers.Dense(goal.shape[-1])(maps)
         for goal, maps in zip(wanted[1:], network.output[1:], strict=True)
@@ -54,8 +53,8 @@ def main(name):
             unseen, seen = errors[:KEPT_BACK].mean(), errors[KEPT_BACK:].mean()
             print(f"Step {step + 1}: squared error {unseen:.3f} kept back, {seen:.3f} taught", flush=True)
             weights = {each.path: np.float16(each.numpy()) for each in network.weights}
-            safetensors.numpy.save_file(weights, Path(sketch.__file__).with_name(f"{name}.safetensors"))
+            safetensors.numpy.save_file(weights, Path(pupil.__file__).with_name(pupil.WEIGHTS))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()
