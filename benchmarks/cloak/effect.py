@@ -29,7 +29,7 @@ from stitchmark.imagefile import read_pixels
 LONGEST = 1200
 SETTINGS = {
     **{effort: {"effort": effort} for effort in cloak.EFFORTS},
-    "porotect": {"encoders": ["vgg"], "effort": cloak.Effort(20, samples=1, edits=False)},
+    "porotect": {"encoders": ["vgg"], "effort": cloak.Effort(12, samples=1, edits=False)},
 }
 
 

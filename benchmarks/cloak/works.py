@@ -19,7 +19,7 @@ MEASURED = (
     "art/hokusai/09.jpg",
     "art/monet/15.jpg",
 )
-MEASURED_WALLPAPER = "EveningGlow"  # A large photo, on which the cloak is timed.
+MEASURED_WALLPAPER = "EveningGlow"  # The speed benchmarks use it.
 TUNING = (
     "art/cezanne/01.jpg",
     "art/monet/04.jpg",

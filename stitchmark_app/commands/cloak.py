@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,8 +90,6 @@ def target_style(args: argparse.Namespace) -> Style:
     if style is not None and Path(style).is_file():
         style = read_pixels(style)
     plan = planned(args)  # A batch that will be refused leaves no record behind.
-    # Large maps come and go at every step, and asking the system for their memory anew is slow.
-    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
     cloak.load_models(**cloak_settings(args))  # A first run downloads here, before anything is written.
     with storage.local_copy(args.out / STYLE_RECORD) as record:
         chosen = cloak.portfolio_style(record, works(), style, args.vgg19)
@@ -127,7 +124,7 @@ class CloakTask(PublishingTask):
     options: Mapping[str, Any]
     measured: dict[bytes, Evidence] | None = field(default=None, kw_only=True)
     cores_per_file = 4
-    bytes_per_file = 2_500_000_000
+    bytes_per_file = 6_000_000_000
 
     def load(self) -> None:
         super().load()
