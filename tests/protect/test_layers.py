@@ -75,7 +75,8 @@ def test_a_file_from_version_1_keeps_its_pixels_and_seal_and_loses_its_position(
 
 
 def test_a_mark_of_version_1_or_of_an_older_key_is_not_called_weak(monkeypatch):
-    def draft_file(publication, style, finish, until, progress):
+    def draft_file(publication, style, finish, until, progress, budget):
+        assert budget == 0.07
         return SimpleNamespace(took=True), publication.encode(finish(publication.pixels), until)
 
     monkeypatch.setattr(cloak, "draft_file", draft_file)
