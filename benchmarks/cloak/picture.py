@@ -1,6 +1,6 @@
 """Draw docs/images/cloak.jpg from one work's folder, after benchmarks.cloak.judge.
 
-python -m benchmarks.cloak.picture OUT/art-monet-04
+python -m benchmarks.cloak.picture OUT/art-monet-06
 """
 
 import sys
